@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install quickstart lint test
+
+install: .venv/.installed
+
+.venv/.installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
+	touch $@
+
+quickstart: install
+	$(BIN)/python tools/train.py --flagfile=configs/quickstart.cfg \
+		--output_dir=runs/quickstart-$$(date +%Y%m%d-%H%M%S)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m pytest

@@ -1,0 +1,84 @@
+"""Command-line arguments and flagfiles to settings."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from absl import flags
+
+from reid_keras.errors import ReidError
+from reid_keras.settings.flagfile import Flag, read_flagfile
+from reid_keras.settings.options import Settings
+
+S = TypeVar("S", bound=Settings)
+
+_DEFINE: dict[Any, Any] = {
+    bool: flags.DEFINE_bool,
+    bool | None: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    int | None: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+class Arguments:
+    """A flag for every field of the given settings classes. A flag's last value wins."""
+
+    def __init__(self, groups: Iterable[type[Settings]]) -> None:
+        self._values = flags.FlagValues()
+        for group in groups:
+            for field in dataclasses.fields(group):
+                choices = ", ".join(map(str, field.metadata["choices"]))
+                text = field.metadata["help"] + (f" One of {choices}." if choices else "")
+                _DEFINE[field.type](field.name, field.default, text, flag_values=self._values, module_name="Flags")
+
+    def help(self) -> str:
+        return self._values.module_help("Flags")
+
+    def parse(self, words: Sequence[str]) -> None:
+        for flag in self._split(words):
+            self._set(flag)
+
+    def read(self, group: type[S], defaults: dict[str, Any] | None = None) -> S:
+        """`defaults` replace the class's own, for flags that were not given."""
+        names = [field.name for field in dataclasses.fields(group)]
+        fallback = {name: value for name, value in (defaults or {}).items() if name in names}
+        return group(**fallback | {name: self._values[name].value for name in names if self._values[name].present})
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not self._values[name].value:
+                raise ReidError(f"--{name} is missing. {self._values[name].help}")
+
+    def _split(self, words: Sequence[str]) -> Iterator[Flag]:
+        remaining = iter(words)
+        for word in remaining:
+            if not word.startswith("--"):
+                raise ReidError(f"{word!r} is no flag. Write --name=value, or see --help.")
+            name, equals, text = word[2:].partition("=")
+            takes_value = name == "flagfile" or (name in self._values and not self._values[name].boolean)
+            value = text if equals else next(remaining, None) if takes_value else None
+            if name == "flagfile":
+                yield from read_flagfile(Path(value or "").expanduser())
+            else:
+                yield Flag(name, value, "")
+
+    def _set(self, flag: Flag) -> None:
+        name, value, where = flag.name, flag.value, flag.origin and f"{flag.origin}: "
+        if value is None and name not in self._values and name.removeprefix("no") in self._values:
+            name, value = name.removeprefix("no"), "false" if self._values[name[2:]].boolean else None
+        if name not in self._values:
+            close = difflib.get_close_matches(name, list(self._values), 1)
+            raise ReidError(
+                f"{where}--{name} is unknown. " + (f"Did you mean --{close[0]}?" if close else "See --help.")
+            )
+        if value is None and not self._values[name].boolean:
+            raise ReidError(f"{where}--{name} has no value. Write --{name}=VALUE.")
+        try:
+            self._values[name].parse("true" if value is None else value)
+        except flags.IllegalFlagValueError as error:
+            expected = self._values[name].parser.syntactic_help or "true or false"
+            raise ReidError(f"{where}--{name}={value} is not valid. Give {expected}.") from error

@@ -1,0 +1,53 @@
+"""What the terminal shows."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+def show_progress_messages() -> None:
+    logger = logging.getLogger("reid_keras")
+    logger.handlers, logger.propagate = [_AboveProgressBars()], False
+    logger.setLevel(logging.INFO)
+
+
+def import_tensorflow_quietly() -> None:
+    """TensorFlow's start-up lines ignore its log level. Setting TF_CPP_MIN_LOG_LEVEL yourself shows them."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        importlib.import_module("tensorflow").config.list_physical_devices()
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
+    for name in ("absl", "tensorflow", "huggingface_hub"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
+    """A table with a row for each re-ranker, in percent."""
+    columns = ("mAP", "top1", "top5", "top10", "mINP")
+    first = next(iter(results.values()))
+    print(f"{title}: {first['queries']:,} queries, {first['skipped_queries']:,} skipped for want of a match")
+    print(f"{'rerank':<14}" + "".join(f"{column:>8}" for column in columns))
+    for name, result in results.items():
+        print(f"{name:<14}" + "".join(f"{100 * result[column]:8.2f}" for column in columns))
+    print(f"AP: {first['settings']['ap']}. Score: {first['settings']['score']}.", end=" ")
+    print(f"Matches in the query's own camera: {first['same_camera_matches']}.")
+    if first.get("synthetic"):
+        print("These people are synthetic: the scores show that the tools work, not how accurate a model is.")

@@ -1,0 +1,71 @@
+"""Scores a model on a data set (--model and --data), or a features file (--features)."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.console import print_scores
+from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine, run_flags
+from reid_keras.errors import ReidError
+from reid_keras.evaluation import evaluate, read_features, write_features
+from reid_keras.files import check_writable
+from reid_keras.settings import DataSettings, EvaluationSettings, MachineSettings
+from reid_keras.settings.options import Settings, option
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateFlags(Settings):
+    features: str = option("", "An .npz file of features to score. With --model, that model's head compares them.")
+    save_features: str = option("", "An .npz file to write the model's features to.")
+    json: bool = option(False, "Print one JSON object and nothing else.")
+
+
+FLAGS = (EvaluateFlags, ModelFlags, DataSettings, EvaluationSettings, MachineSettings)
+
+
+def run(arguments: Arguments) -> None:
+    flags, model = arguments.read(EvaluateFlags), arguments.read(ModelFlags).model
+    if not flags.features and not model:
+        raise ReidError("Nothing to score. Give --model=RUN, or --features=FILE.npz.")
+    if flags.features and (arguments.read(DataSettings).data or flags.save_features):
+        raise ReidError("--features replaces --data and --save_features. Leave out one or the other.")
+    trained_with = run_flags(model) if model else {}
+    settings = arguments.read(EvaluationSettings, {key: trained_with[key] for key in {"score"} & set(trained_with)})
+    result = (_score_file if flags.features else _score_model)(arguments, flags, settings)
+    if flags.json:
+        print(json.dumps(result))
+    else:
+        print_scores(result["protocol"], {settings.rerank: result})
+
+
+def _score_file(arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings) -> dict[str, Any]:
+    path, head = Path(flags.features).expanduser(), None
+    if arguments.read(ModelFlags).model:
+        engine = load_engine(arguments)
+        (query, gallery), head = read_features(path, engine.model.fingerprint()), engine.head
+        if query.features.shape[1] != engine.model.feature_size:
+            raise ReidError(
+                f"{path} has {query.features.shape[1]} features a row, and --model makes "
+                f"{engine.model.feature_size}. Leave out --model to compare them by cosine."
+            )
+    else:
+        query, gallery = read_features(path)
+    return evaluate(query, gallery, settings, head) | {"protocol": "features file"}
+
+
+def _score_model(arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings) -> dict[str, Any]:
+    data, output = data_of_run(arguments), Path(flags.save_features).expanduser()
+    if flags.save_features:
+        check_writable(output, "save_features")
+    engine = load_engine(arguments)
+    from reid_keras.data.sources import load_dataset
+    from reid_keras.inference.scoring import check_test_images, embed_test_set, score_test_set
+
+    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.trained_on)
+    check_test_images(dataset)
+    features = embed_test_set(engine, dataset)
+    if flags.save_features:
+        write_features(output, *features, engine.model.fingerprint())
+    return score_test_set(engine, dataset, features, settings)

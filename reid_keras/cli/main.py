@@ -1,0 +1,40 @@
+"""`reid-keras COMMAND --flag=value ...`"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.console import show_progress_messages
+from reid_keras.errors import ReidError
+
+COMMANDS = ("train", "evaluate")
+
+
+def run_command(name: str, words: Sequence[str]) -> int:
+    """Runs the module `name` of this package, which has `FLAGS` and `run`. Returns the exit status."""
+    command = importlib.import_module(f"reid_keras.cli.{name}")
+    arguments = Arguments(command.FLAGS)
+    if {"--help", "-h"} & set(words):
+        print(f"{command.__doc__}\n{arguments.help()}\n  --flagfile: A file of more flags, one a line.")
+        return 0
+    show_progress_messages()
+    try:
+        arguments.parse(words)
+        command.run(arguments)
+    except (ReidError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    if words and words[0] in COMMANDS:
+        return run_command(words[0], words[1:])
+    asked = words[:1] in (["--help"], ["-h"])
+    print(f"Usage: reid-keras {{{','.join(COMMANDS)}}} --help", file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else 1

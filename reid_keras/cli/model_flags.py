@@ -1,0 +1,46 @@
+"""The flags of every command that uses a trained model."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.errors import ReidError
+from reid_keras.runs import Run
+from reid_keras.settings import DataSettings, MachineSettings
+from reid_keras.settings.flagfile import read_flagfile
+from reid_keras.settings.options import Settings, option
+
+if TYPE_CHECKING:
+    from reid_keras.inference.engine import Engine
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFlags(Settings):
+    model: str = option("", "A run's folder.")
+    flip_average: bool | None = option(None, "Average with the mirror image. By default, as the run was set up.")
+
+
+def load_engine(arguments: Arguments) -> "Engine":
+    flags, machine = arguments.read(ModelFlags), arguments.read(MachineSettings)
+    arguments.require("model")
+    run = Run.trained(flags.model)
+    import_tensorflow_quietly()
+    from reid_keras.inference.engine import Engine
+
+    return Engine.load(run.folder, machine.precision, flags.flip_average)
+
+
+def run_flags(model: str) -> dict[str, str]:
+    """What the run was trained with, if its flags.cfg is still beside the model."""
+    path = Run.trained(model).flags
+    return {flag.name: flag.value or "" for flag in read_flagfile(path)} if path.is_file() else {}
+
+
+def data_of_run(arguments: Arguments) -> DataSettings:
+    """--data, by default the run's own."""
+    own = run_flags(arguments.read(ModelFlags).model).get("data", "")
+    data = arguments.read(DataSettings, {"data": own})
+    if not data.data:
+        raise ReidError("--data is missing. Give a benchmark's folder or zip file.")
+    return data.located()

@@ -1,0 +1,41 @@
+"""Trains, scores and exports a model. The same command again continues an unfinished run."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.console import import_tensorflow_quietly, print_scores
+from reid_keras.runs import Run
+from reid_keras.settings import MachineSettings, Recipe
+from reid_keras.settings.options import Settings, option
+from reid_keras.training.run_folder import check_run_folder
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainFlags(Settings):
+    output_dir: str = option("", "The run's folder: a new one, or an unfinished run's.")
+
+
+_PARTS: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Recipe)}
+FLAGS = (TrainFlags, MachineSettings, *_PARTS.values())
+
+
+def read_recipe(arguments: Arguments) -> Recipe:
+    return Recipe(**{name: arguments.read(group) for name, group in _PARTS.items()})
+
+
+def run(arguments: Arguments) -> None:
+    recipe, machine = read_recipe(arguments), arguments.read(MachineSettings)
+    arguments.require("data", "output_dir")
+    recipe = dataclasses.replace(recipe, data=recipe.data.located())
+    folder = Path(arguments.read(TrainFlags).output_dir).expanduser()
+    check_run_folder(Run(folder), recipe)
+    import_tensorflow_quietly()
+    from reid_keras.training.pipeline import train
+
+    metrics = train(recipe, folder, machine)
+    if "validation" in metrics:
+        print_scores("Held-out training people", metrics["validation"])
+    print_scores(metrics["test"]["none"]["protocol"], metrics["test"])
+    print(f"The model and its scores are in {folder}")

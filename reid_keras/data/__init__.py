@@ -1,0 +1,1 @@
+"""Records, their sources, sampling and decoding."""

@@ -1,0 +1,40 @@
+"""Batches of P people with K images each."""
+
+import numpy as np
+
+from reid_keras.errors import ReidError
+
+
+class IdentitySampler:
+    """Rows come person by person, and each person's first image is the probe.
+
+    A person's images are spread over as many cameras as possible, since matching across them is the task.
+    People are drawn in proportion to the square root of their image count: between treating all people
+    alike, which repeats the few images of some, and all images alike, which starves those people.
+    """
+
+    def __init__(
+        self, identities: np.ndarray, cameras: np.ndarray | None, people_per_batch: int, images_per_person: int
+    ) -> None:
+        _, self.labels, counts = np.unique(identities, return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            raise ReidError(f"Training needs at least 2 people, and --data has {len(counts)}. Add more.")
+        self.people = len(counts)
+        self.people_per_batch = min(people_per_batch, self.people)
+        self.images_per_person = images_per_person
+        self.steps_per_epoch = max(1, len(identities) // (self.people_per_batch * images_per_person))
+        self._cameras = np.zeros(len(identities)) if cameras is None else cameras
+        self._rows = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
+        self._chances = np.sqrt(counts) / np.sqrt(counts).sum()
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        people = rng.choice(self.people, self.people_per_batch, replace=False, p=self._chances)
+        return np.concatenate([self._images_of(person, rng) for person in people])
+
+    def _images_of(self, person: int, rng: np.random.Generator) -> np.ndarray:
+        rows = rng.permutation(self._rows[person])
+        cameras = self._cameras[rows]
+        by_camera = np.argsort(cameras, kind="stable")
+        turn = np.empty(len(rows), int)
+        turn[by_camera] = np.arange(len(rows)) - np.searchsorted(cameras[by_camera], cameras[by_camera])
+        return np.resize(rows[np.argsort(turn, kind="stable")], self.images_per_person)

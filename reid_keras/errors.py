@@ -1,0 +1,11 @@
+"""The one error that users are meant to read."""
+
+
+class ReidError(Exception):
+    """A problem that the user can cure. The message names the file or flag, and the cure."""
+
+
+def listing(lines: list[str], most: int = 20) -> str:
+    """Indented lines for a message about many files, cut short after `most`."""
+    rest = [f"... and {len(lines) - most} more"] if len(lines) > most else []
+    return "".join(f"\n  {line}" for line in lines[:most] + rest)

@@ -1,0 +1,82 @@
+"""Features with their labels, and the .npz file that holds a query set and a gallery."""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from reid_keras.errors import ReidError
+from reid_keras.files import read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+SIDES = ("query", "gallery")
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledFeatures:
+    """Features [n, F], with an identity and, where known, a camera for each row."""
+
+    features: np.ndarray
+    identities: np.ndarray
+    cameras: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def take(self, rows: np.ndarray) -> Self:
+        cameras = None if self.cameras is None else self.cameras[rows]
+        return type(self)(self.features[rows], self.identities[rows], cameras)
+
+    def split_queries(self) -> tuple[Self, Self]:
+        """As Market-1501 does: one image of each person in each camera is a query, and the rest the gallery."""
+        cameras = np.zeros(len(self)) if self.cameras is None else self.cameras
+        is_query = np.zeros(len(self), bool)
+        is_query[np.unique(np.rec.fromarrays([self.identities, cameras]), return_index=True)[1]] = True
+        return self.take(is_query), self.take(~is_query)
+
+
+def write_features(path: Path, query: LabelledFeatures, gallery: LabelledFeatures, model_id: str = "") -> None:
+    arrays = {"format_version": np.array(FORMAT_VERSION), "model_id": np.array(model_id)}
+    for side, part in zip(SIDES, (query, gallery), strict=True):
+        arrays |= {side: part.features, f"{side}_id": part.identities}
+        if part.cameras is not None:
+            arrays[f"{side}_camera"] = part.cameras
+    write_arrays(path, arrays)
+
+
+def read_features(path: str | Path, model_id: str = "") -> tuple[LabelledFeatures, LabelledFeatures]:
+    """The query set and the gallery. Given `model_id`, a file that names another model is refused."""
+    arrays = read_arrays(Path(path), FORMAT_VERSION)
+    expected = [*SIDES, "query_id", "gallery_id"]
+    if "query_camera" in arrays or "gallery_camera" in arrays:
+        expected += ["query_camera", "gallery_camera"]
+    if missing := [key for key in expected if key not in arrays]:
+        raise ReidError(f"{path} lacks {', '.join(missing)}. Expected the arrays {', '.join(expected)}.")
+    if model_id and str(arrays.get("model_id", "")) not in ("", model_id):
+        raise ReidError(f"{path} holds another model's features. Give the --model that wrote it.")
+    query, gallery = (_read_side(path, arrays, side) for side in SIDES)
+    if query.features.shape[1] != gallery.features.shape[1]:
+        raise ReidError(
+            f"{path}: query has {query.features.shape[1]} features a row and gallery {gallery.features.shape[1]}. "
+            "Embed both with one model."
+        )
+    return query, gallery
+
+
+def _read_side(path: str | Path, arrays: dict[str, np.ndarray], side: str) -> LabelledFeatures:
+    features = arrays[side]
+    if features.ndim != 2 or not features.size or features.dtype.kind not in "fiu":
+        raise ReidError(
+            f"{path}: {side} is {features.dtype} of shape {features.shape}. Expected numbers, a row an image."
+        )
+    features = features.astype(np.float32, copy=False)
+    if len(broken := np.flatnonzero(~np.isfinite(features).all(axis=1))):
+        raise ReidError(
+            f"{path}: {len(broken)} rows of {side} hold NaN or infinity, first row {broken[0]}. Embed them again."
+        )
+    labels = {key: arrays[key].ravel() for key in (f"{side}_id", f"{side}_camera") if key in arrays}
+    for key, values in labels.items():
+        if len(values) != len(features):
+            raise ReidError(f"{path}: {key} has {len(values)} values. Expected {len(features)}, one a row of {side}.")
+    return LabelledFeatures(features, *labels.values())

@@ -1,0 +1,65 @@
+"""Atomic writes and versioned files."""
+
+import contextlib
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reid_keras.errors import ReidError
+
+
+@contextlib.contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """Yields a path to write a file or folder at. It becomes `target` only if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        for written in filter(Path.is_file, Path(scratch).rglob("*")):
+            with written.open("rb+") as file:
+                os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def check_writable(target: Path, flag: str) -> None:
+    """Fails now, not after the work, if the file `target` cannot be written."""
+    if target.is_dir():
+        raise ReidError(f"--{flag}={target} is a folder. Give a file name.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise ReidError(f"Cannot write in {target.parent} ({error.strerror}). Choose another --{flag}.") from error
+
+
+def check_version(found: int, newest: int, what: object) -> None:
+    if found > newest:
+        raise ReidError(f"{what} has format {found}, and this release reads up to {newest}. Upgrade reid-keras.")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path, newest_version: int) -> dict[str, np.ndarray]:
+    """Reads an .npz file whole. Pickles are refused."""
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            arrays = dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ReidError(f"Cannot read {path}: {error}. Expected a whole .npz file of numbers and strings.") from error
+    check_version(int(arrays.pop("format_version", 1)), newest_version, path)
+    return arrays

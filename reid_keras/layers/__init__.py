@@ -1,0 +1,10 @@
+"""Serializable layers for any Keras model."""
+
+# First, so that the registration hook runs before any of our modules is half imported.
+import keras  # noqa: F401
+
+from reid_keras.layers.affinity import PairwiseAffinity
+from reid_keras.layers.augmentation import Augmentation
+from reid_keras.layers.random_walk import GroupShuffle, RandomWalk
+
+__all__ = ["Augmentation", "GroupShuffle", "PairwiseAffinity", "RandomWalk"]

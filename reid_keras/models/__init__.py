@@ -1,0 +1,10 @@
+"""Models. Each encodes images into features, and scores features against features."""
+
+# First, so that the registration hook runs before any of our modules is half imported.
+import keras  # noqa: F401
+
+from reid_keras.models.contract import ReidModel
+from reid_keras.models.gsrw import GSRW
+from reid_keras.models.registry import build_model, load_model
+
+__all__ = ["GSRW", "ReidModel", "build_model", "load_model"]

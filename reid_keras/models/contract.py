@@ -1,0 +1,94 @@
+"""What evaluation, search, training and export may ask of any model."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any, Self
+
+import keras
+from keras import KerasTensor, ops
+
+from reid_keras.files import check_version
+from reid_keras.layers.random_walk import RandomWalk
+from reid_keras.models.encoder import build_encoder
+from reid_keras.settings import ModelSettings
+
+FORMAT_VERSION = 1
+
+Encoded = dict[str, KerasTensor]
+Encoder = Callable[..., Encoded]
+
+
+class ReidModel(keras.Model):
+    """Calling it maps RGB pixels (0-255) of any size to features [batch, F].
+
+    The first `settings.embedding_size` features are the embedding. Any others are for `affinities` alone.
+    """
+
+    def __init__(self, settings: ModelSettings, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.settings = settings
+        self.trained_on: frozenset[str] = frozenset()  # Data sets, as `builder/config`.
+        self.encoder = build_encoder(settings)
+        self.resize = keras.layers.Resizing(settings.height, settings.width, antialias=True, dtype="float32")
+        self.walk = RandomWalk(settings.walk_lambda, settings.walk_steps)
+        self.built = True
+
+    @property
+    def backbone(self) -> keras.Model:
+        return self.encoder.get_layer(self.settings.backbone)
+
+    @property
+    def feature_size(self) -> int:
+        return self.settings.embedding_size
+
+    def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
+        """Same-person logits [..., K, n, m] of features [..., n, F] against [..., m, F], in K groups."""
+        raise NotImplementedError
+
+    def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
+        """Features from the encoder's outputs."""
+        embedding = encoded["embedding"]
+        return ops.normalize(embedding) if self.settings.neck else embedding
+
+    def encode(self, pixels: KerasTensor, encoder: Encoder | None = None) -> Encoded:
+        """The encoder's outputs at test time, for pixels of the model's size. `encoder` may be a faster twin."""
+        encoder = encoder or self.encoder
+        encoded = encoder(pixels, training=False)
+        if self.settings.flip_average:
+            mirrored = encoder(ops.flip(pixels, axis=2), training=False)
+            encoded = encoded | {"embedding": (encoded["embedding"] + mirrored["embedding"]) / 2}
+        return encoded
+
+    def call(self, images: KerasTensor, training: bool = False) -> KerasTensor:
+        pixels = self.resize(ops.cast(images, "float32"))
+        return self.describe(self.encoder(pixels, training=True) if training else self.encode(pixels), training)
+
+    def embedder(self) -> keras.Model:
+        """Images of any size to unit vectors, sharing this model's weights. It loads without this package."""
+        images = keras.Input((None, None, 3), name="images")
+        embedding = self.encode(self.resize(images))["embedding"]
+        unit = keras.layers.UnitNormalization(dtype="float32", name="embedding")
+        return keras.Model(images, unit(embedding), name="embedder")
+
+    def fingerprint(self) -> str:
+        """Equal for two models whose features may be compared. Flip averaging does not change it."""
+        digest = hashlib.sha256(json.dumps([self.settings.height, self.settings.width]).encode())
+        for weight in self.get_weights():
+            digest.update(weight.tobytes())
+        return digest.hexdigest()[:16]
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "settings": dataclasses.asdict(self.settings),
+            "trained_on": sorted(self.trained_on),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        check_version(config["format_version"], FORMAT_VERSION, "This model")
+        model = cls(ModelSettings(**config["settings"]))
+        model.trained_on = frozenset(config["trained_on"])
+        return model

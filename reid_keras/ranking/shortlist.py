@@ -1,0 +1,86 @@
+"""Re-scores each query's best candidates with a model's head and the random walk."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, top_k, unit
+from reid_keras.ranking.walk import random_walk
+
+Affinities = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+# Turns cosines into logits about as far apart as a trained head's.
+_COSINE_SCALE = 20.0
+# Few enough gathered features to stay in the processor's cache.
+_CHUNK_ELEMENTS = 2**20
+_TILE = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """A way to compare features.
+
+    Attributes:
+        affinities: maps features [batch, n, F] and [batch, m, F] to logits [batch, K, n, m].
+        walk_lambda: the weight of the neighbours in the walk.
+        walk_steps: steps of the walk; 0 takes the closed form.
+        embedding_size: how many leading features are the embedding; None means all.
+    """
+
+    affinities: Affinities
+    walk_lambda: float = 0.95
+    walk_steps: int = 0
+    embedding_size: int | None = None
+
+    def embeddings(self, features: np.ndarray) -> np.ndarray:
+        return features[..., : self.embedding_size]
+
+    def all_pairs(self, query: np.ndarray, gallery: np.ndarray) -> ScoreBlocks:
+        """Logits of every query against every gallery image, averaged over the groups."""
+        tiles = [gallery[None, start : start + _TILE] for start in range(0, len(gallery), _TILE)]
+        for rows in row_blocks(len(query), len(gallery)):
+            yield np.hstack([self.affinities(query[None, rows], tile)[0].mean(axis=0) for tile in tiles])
+
+    def score(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Logits [batch, n] of queries [batch, F] against their candidates [batch, n, F]."""
+        return self.affinities(queries[:, None], candidates).mean(axis=(1, 2))
+
+    def walk(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """`score` after the walk, averaged over all K x K pairings of groups.
+
+        The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.
+        """
+        affinities = self.affinities(np.concatenate([queries[:, None], candidates], axis=1), candidates)
+        initial = affinities[:, :, 0].mean(axis=1)[:, None, :, None]
+        refined = random_walk(np, initial, affinities[:, :, 1:], self.walk_lambda, self.walk_steps)
+        return refined.mean(axis=(1, 3))
+
+
+def cosine_affinities(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Stands in for a trained head."""
+    return _COSINE_SCALE * (unit(left) @ unit(right).swapaxes(-1, -2))[:, None]
+
+
+def rescore_shortlists(
+    blocks: ScoreBlocks, query: np.ndarray, gallery: np.ndarray, rescorer: Rescorer, size: int
+) -> ScoreBlocks:
+    """Reorders each query's `size` best by `rescorer`. They stay ahead of the rest, which keeps its order."""
+    done = 0
+    for scores in blocks:
+        shortlists = top_k(scores, size)
+        chunk = max(1, _CHUNK_ELEMENTS // (shortlists.shape[1] * gallery.shape[1]))
+        queries = query[done : done + len(scores)]
+        refined = np.concatenate(
+            [
+                rescorer(queries[start : start + chunk], gallery[shortlists[start : start + chunk]])
+                for start in range(0, len(scores), chunk)
+            ]
+        )
+        # Ranks, not shifted scores: adding an offset in float32 would merge close ones.
+        ranks = (refined[:, :, None] > refined[:, None, :]).sum(axis=2)
+        floor = np.abs(np.take_along_axis(scores, shortlists[:, :1], axis=1)) + 1
+        np.put_along_axis(scores, shortlists, floor * (1 + ranks), axis=1)
+        done += len(scores)
+        yield scores

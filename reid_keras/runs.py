@@ -1,0 +1,53 @@
+"""Where things are in a run folder."""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+from reid_keras.errors import ReidError
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def trained(cls, path: str | Path, flag: str = "model") -> Self:
+        """The run at `path`, which is its folder or its model.keras."""
+        path = Path(path).expanduser()
+        run = cls(path.parent if path.name == "model.keras" else path)
+        if not run.model.is_file():
+            cure = "Run its train command again to finish it." if run.flags.is_file() else "Give a run's folder."
+            raise ReidError(f"--{flag}={path} holds no model.keras. {cure}")
+        return run
+
+    @property
+    def flags(self) -> Path:
+        return self.folder / "flags.cfg"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.npz"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.keras"
+
+    @property
+    def embedder(self) -> Path:
+        return self.folder / "embedder.keras"
+
+    @property
+    def saved_model(self) -> Path:
+        return self.folder / "saved_model" / "1"
+
+    @property
+    def metrics(self) -> Path:
+        """Written last, so it marks a finished run."""
+        return self.folder / "metrics.json"

@@ -1,0 +1,17 @@
+"""Frozen, validated settings. They import no framework, so a wrong flag is refused at once."""
+
+from reid_keras.settings.evaluation import EvaluationSettings
+from reid_keras.settings.machine import MachineSettings
+from reid_keras.settings.model import ModelSettings
+from reid_keras.settings.training import AugmentationSettings, DataSettings, ObjectiveSettings, Recipe, TrainingSettings
+
+__all__ = [
+    "AugmentationSettings",
+    "DataSettings",
+    "EvaluationSettings",
+    "MachineSettings",
+    "ModelSettings",
+    "ObjectiveSettings",
+    "Recipe",
+    "TrainingSettings",
+]

@@ -1,0 +1,29 @@
+"""Dataclass fields that know their help text and valid values. Each becomes the flag of the same name."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+from reid_keras.errors import ReidError
+
+
+def option(default: Any, help: str, choices: Sequence[Any] = (), low: float = -math.inf, high: float = math.inf) -> Any:
+    """A field limited to `choices`, or to the closed range from `low` to `high`."""
+    return dataclasses.field(default=default, metadata={"help": help, "choices": choices, "low": low, "high": high})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, rules = getattr(self, field.name), field.metadata
+            given, low, high = f"--{field.name}={value}", rules["low"], rules["high"]
+            if rules["choices"] and value not in rules["choices"]:
+                raise ReidError(f"{given} is unknown. Choose from {', '.join(map(str, rules['choices']))}.")
+            if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
+                expected = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+                raise ReidError(f"{given} is out of range. Give a number {expected}.")
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)

@@ -1,0 +1,97 @@
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+from reid_keras.errors import ReidError
+from reid_keras.settings.evaluation import EvaluationSettings
+from reid_keras.settings.model import ModelSettings
+from reid_keras.settings.options import Settings, option
+
+SYNTHETIC = "synthetic"
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings(Settings):
+    data: str = option("", "A benchmark's folder or zip file, or `synthetic`.")
+    protocol: str = option("", "The benchmark's protocol; empty takes its first.")
+    split: int | None = option(None, "Which of the protocol's random splits; by default the first.", low=0)
+
+    def located(self) -> Self:
+        """With an absolute path, which holds from any working directory."""
+        if self.data == SYNTHETIC:
+            return self
+        path = Path(self.data).expanduser()
+        if not self.data or not path.exists():
+            raise ReidError(f"--data={self.data} does not exist. Give a benchmark's folder or zip file.")
+        return self.replace(data=str(path.resolve()))
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentationSettings(Settings):
+    flip_probability: float = option(0.5, "Share of training images mirrored.", low=0, high=1)
+    shift: float = option(0.05, "Largest shift, as a share of each side.", low=0, high=0.5)
+    zoom: float = option(0.0, "Largest change of scale.", low=0, high=0.5)
+    erase_probability: float = option(0.5, "Share of training images with a rectangle erased.", low=0, high=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class ObjectiveSettings(Settings):
+    identity_weight: float = option(1.0, "Weight of the identity loss.", low=0)
+    label_smoothing: float = option(0.1, "Label smoothing of the identity loss.", low=0, high=1)
+    identity_scale: float = option(0.0, "Scale of a cosine classifier; 0 takes a linear one.", low=0)
+    identity_margin: float = option(0.0, "Margin taken off the right person's cosine.", low=0, high=1)
+    triplet_weight: float = option(1.0, "Weight of the triplet loss.", low=0)
+    triplet_mining: str = option("batch_hard", "How triplets are chosen.", ("batch_hard", "semi_hard"))
+    triplet_margin: float = option(0.0, "Margin of the triplet loss; 0 takes the soft margin.", low=0)
+    pair_weight: float = option(1.0, "Weight of the cross-entropy on unrefined pairs.", low=0)
+    walk_weight: float = option(1.0, "Weight of the cross-entropy on pairs refined by the walk.", low=0)
+    walk_start: float = option(0.3, "Share of the run before the walk loss is phased in.", low=0, high=0.9)
+    group_shuffle: bool = option(True, "Walk all K x K pairings of groups, not only the K matching ones.")
+    detach_walk: bool = option(False, "Let no gradient into the walk's transition matrix.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.identity_weight or self.triplet_weight or self.pair_weight or self.walk_weight):
+            raise ReidError("Every loss has weight 0. Raise one, such as --identity_weight.")
+        if self.identity_margin and not self.identity_scale:
+            raise ReidError("--identity_margin needs a cosine classifier. Set --identity_scale, say to 16.")
+
+    @property
+    def trains_head(self) -> bool:
+        return bool(self.pair_weight or self.walk_weight)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSettings(Settings):
+    backbone_weights: str = option("imagenet", "`imagenet`, `none`, or a file of the backbone's weights.")
+    init_from: str = option("", "A finished run whose weights this one starts from.")
+    holdout_people: int = option(0, "Training people kept out of training, to validate on.", low=0)
+    epochs: int = option(14, "Passes over the training images.", low=1)
+    people_per_batch: int = option(16, "P, the people in a batch.", low=2)
+    images_per_person: int = option(4, "Images of each person in a batch; the first is the probe.", low=2)
+    optimizer: str = option("adamw", "SGD has momentum 0.9.", ("adamw", "sgd"))
+    learning_rate: float = option(7e-4, "Peak learning rate.", low=0)
+    weight_decay: float = option(0.05, "Decoupled weight decay of the kernels.", low=0)
+    warmup: float = option(0.1, "Share of the run in which the learning rate rises.", low=0, high=0.9)
+    decay: str = option("linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "step"))
+    seed: int = option(0, "Seed of the weights, batches and augmentation.", low=0, high=2**31 - 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """All that decides a run's outcome."""
+
+    data: DataSettings = dataclasses.field(default_factory=DataSettings)
+    model: ModelSettings = dataclasses.field(default_factory=ModelSettings)
+    augmentation: AugmentationSettings = dataclasses.field(default_factory=AugmentationSettings)
+    objective: ObjectiveSettings = dataclasses.field(default_factory=ObjectiveSettings)
+    training: TrainingSettings = dataclasses.field(default_factory=TrainingSettings)
+    evaluation: EvaluationSettings = dataclasses.field(default_factory=EvaluationSettings)
+
+    def flag_values(self) -> dict[str, object]:
+        return {
+            name: value
+            for part in dataclasses.asdict(self).values()
+            for name, value in part.items()
+            if value is not None
+        }

@@ -1,0 +1,1 @@
+"""Objectives, batches, the training loop and whole runs."""

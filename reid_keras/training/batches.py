@@ -1,0 +1,35 @@
+"""Training batches as a function of the step, for our loop and for `model.fit`."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from reid_keras.data.sampler import IdentitySampler
+from reid_keras.layers.augmentation import DRAWS_PER_IMAGE
+
+Batch = tuple[tuple[np.ndarray, np.ndarray], np.ndarray]
+
+
+class IdentityBatches(keras.utils.PyDataset):
+    """Yields `((crops, augmentation draws), labels)`. `crops` is uint8 [n, height, width, 3]."""
+
+    def __init__(self, crops: np.ndarray, sampler: IdentitySampler, seed: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.crops, self.sampler, self.seed = crops, sampler, seed
+        self._epoch = 0
+
+    def at_step(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.seed, step])
+        rows = self.sampler.sample(rng)
+        draws = rng.random((len(rows), DRAWS_PER_IMAGE), np.float32)
+        return (self.crops[rows], draws), self.sampler.labels[rows].astype(np.int32)
+
+    def __len__(self) -> int:
+        return self.sampler.steps_per_epoch
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.at_step(self._epoch * len(self) + index)
+
+    def on_epoch_end(self) -> None:
+        self._epoch += 1

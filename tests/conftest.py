@@ -1,0 +1,97 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reid_keras.cli.main import run_command
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def tiny_flags(cache):
+    """The quickstart, cut down to a few seconds."""
+    return [
+        f"--flagfile={ROOT}/configs/quickstart.cfg",
+        "--protocol=tiny",
+        "--epochs=3",
+        "--height=32",
+        "--holdout_people=0",
+        "--precision=float32",
+        f"--cache_dir={cache}",
+    ]
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, tiny_flags):
+    folder = tmp_path_factory.mktemp("runs") / "gsrw"
+    assert run_command("train", [*tiny_flags, f"--output_dir={folder}"]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(cache):
+    from reid_keras.data.sources import load_dataset
+    from reid_keras.settings import DataSettings
+
+    return load_dataset(DataSettings("synthetic", "tiny"), cache)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command that must succeed, and returns its standard output."""
+
+    def run(name, *words):
+        capsys.readouterr()
+        status = run_command(name, [str(word) for word in words])
+        printed = capsys.readouterr()
+        assert status == 0, printed.err
+        return printed.out
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must fail, and returns its message."""
+
+    def run(name, *words):
+        capsys.readouterr()
+        assert run_command(name, [str(word) for word in words]) == 1
+        return capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture
+def fresh_python(tmp_path):
+    """Runs code in a new interpreter, outside the checkout."""
+
+    def run(code, *words, status=0, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", code, *map(str, words)],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | environment,
+        )
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    return run

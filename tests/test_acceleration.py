@@ -1,0 +1,53 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+from reid_keras.acceleration import winograd
+from reid_keras.acceleration.fused_adamw import FusedAdamW
+from reid_keras.acceleration.hardware import choose_precision
+from reid_keras.acceleration.twin import faster_twin
+
+
+@pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7)])
+def test_winograd_equals_the_direct_convolution(rng, size):
+    maps, kernel = (tf.constant(rng.normal(size=shape), tf.float32) for shape in [(3, *size, 5), (3, 3, 5, 6)])
+    found = winograd.convolve(maps, winograd.transform_kernel(kernel))
+    assert_allclose(found, tf.nn.conv2d(maps, kernel, 1, "SAME"), atol=2e-5)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_twin_has_the_same_values_gradients_and_statistics(rng, training):
+    inputs = keras.Input((4, 2, 256))
+    convolved = keras.layers.Conv2D(8, 3, padding="same", activation="tanh", bias_initializer="ones")(inputs)
+    model = keras.Model(inputs, keras.layers.BatchNormalization(momentum=0.5)(convolved))
+    twin, start, maps = faster_twin(model), model.get_weights(), rng.normal(size=(3, 4, 2, 256))
+    assert not set(twin.layers) & set(model.layers)
+    results = []
+    for network in (model, twin):
+        model.set_weights(start)
+        with tf.GradientTape() as tape:
+            outputs = network(maps, training=training)
+            loss = tf.reduce_sum(tf.sin(outputs))
+        results.append([outputs, *tape.gradient(loss, model.trainable_weights), *model.get_weights()])
+    for expected, found in zip(*results, strict=True):
+        assert_allclose(found, expected, atol=2e-4)
+
+
+def test_fused_adamw_equals_keras(rng):
+    start, gradients = rng.normal(size=5), rng.normal(size=(4, 5))
+    ends = []
+    for kind in (keras.optimizers.AdamW, FusedAdamW):
+        variable, optimizer = keras.Variable(start, dtype="float32"), kind(0.1, 0.05, beta_2=0.99)
+        for gradient in gradients:
+            optimizer.apply([tf.constant(gradient, tf.float32)], [variable])
+        ends.append(variable.numpy())
+    assert np.abs(ends[0] - start).min() > 1e-3
+    assert_allclose(*ends, atol=1e-5)
+
+
+def test_no_bfloat16_on_a_cpu_without_onednn(monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: [])
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    assert (choose_precision(), choose_precision("bfloat16")) == ("float32", "bfloat16")

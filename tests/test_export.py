@@ -1,0 +1,87 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from reid_keras.data.decoding import decode
+from reid_keras.export.artifacts import export_run
+from reid_keras.inference.engine import Engine
+from reid_keras.models import build_model
+from reid_keras.runs import Run
+from reid_keras.settings import ModelSettings
+
+LOAD_ALONE = """
+import sys
+sys.modules["reid_keras"] = None
+import numpy as np, tensorflow as tf
+embedder = tf.keras.models.load_model(sys.argv[1] + "/embedder.keras")
+inputs = np.load("inputs.npz")
+with tf.compat.v1.Session(graph=tf.Graph()) as session:
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1] + "/saved_model/1")
+    signature = graph.signature_def["serving_default"]
+    feeds = {signature.inputs["images"].name: list(inputs["encoded"])}
+    served = session.run(signature.outputs["embedding"].name, feeds)
+np.save("outputs.npy", [embedder(inputs["pixels"]), served])
+"""
+
+LOAD_MODEL = """
+import sys, numpy as np
+{}
+np.save("outputs.npy", tf.keras.models.load_model(sys.argv[1] + "/model.keras")(np.load("inputs.npz")["pixels"]))
+"""
+
+
+@pytest.fixture(scope="module")
+def images(tiny_dataset):
+    return tiny_dataset.query.images[:3]
+
+
+@pytest.fixture
+def features(trained_run, images, tmp_path):
+    """What evaluation computes, with the same images saved for another process."""
+    np.savez(tmp_path / "inputs.npz", encoded=images.astype(bytes), pixels=[decode(image) for image in images])
+    return Engine.load(trained_run, "float32").features(images)
+
+
+def test_embedder_and_saved_model_run_without_this_package(trained_run, features, fresh_python, tmp_path):
+    fresh_python(LOAD_ALONE, trained_run)
+    assert_allclose(np.load(tmp_path / "outputs.npy"), [features, features], atol=1e-5)
+    assert_allclose(np.linalg.norm(features, axis=1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import reid_keras; import tensorflow as tf",
+        "import tensorflow as tf; import reid_keras",
+        "import reid_keras.losses, reid_keras.layers; import tensorflow as tf",
+    ],
+)
+def test_model_loads_after_importing_this_package(trained_run, features, fresh_python, tmp_path, imports):
+    fresh_python(LOAD_MODEL.format(imports), trained_run)
+    assert_allclose(np.load(tmp_path / "outputs.npy"), features, atol=1e-5)
+
+
+def test_a_bfloat16_run_exports_float32_without_xla(images, tmp_path):
+    model = build_model(ModelSettings(height=32, width=32, flip_average=True), "bfloat16")
+    run = Run(tmp_path)
+    export_run(model, run)
+    embedder = tf.keras.models.load_model(run.embedder)
+    assert "bfloat16" not in json.dumps(embedder.get_config())
+    assert "bfloat16" not in json.dumps(tf.keras.models.load_model(run.model).encoder.get_config())
+    pixels = decode(images[0]).numpy()[None]
+    assert_allclose(embedder(pixels), embedder(pixels[:, :, ::-1]), atol=1e-5)
+    (graph,) = SavedModel.FromString((run.saved_model / "saved_model.pb").read_bytes()).meta_graphs
+    assert not any(function.attr["_XlaMustCompile"].b for function in graph.graph_def.library.function)
+
+
+def test_a_damaged_or_missing_model_is_explained(trained_run, tmp_path, refusal):
+    assert "holds no model.keras" in refusal("evaluate", f"--model={tmp_path}")
+    (tmp_path / "model.keras").write_bytes((trained_run / "model.keras").read_bytes()[:100_000])
+    assert "is damaged" in refusal("evaluate", f"--model={tmp_path}", "--data=synthetic")
+    shutil.copy(trained_run / "embedder.keras", tmp_path / "model.keras")
+    assert "no model of reid-keras" in refusal("evaluate", f"--model={tmp_path}", "--data=synthetic")

@@ -1,0 +1,110 @@
+"""What all builders share: one record, and the splits train, query and gallery."""
+
+import abc
+import dataclasses
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import Any, ClassVar, NamedTuple
+
+import tensorflow_datasets as tfds
+
+from tfds_builders.source import Source, SourceError
+
+SPLITS = ("train", "query", "gallery")
+
+
+class Record(NamedTuple):
+    image: bytes
+    name: str
+    identity: str
+    camera: str
+
+
+@dataclasses.dataclass(eq=False)
+class Protocol(tfds.core.BuilderConfig):
+    """One way to split a data set and score on it.
+
+    Attributes:
+        family: the protocol's name; its numbered random splits share it.
+        split: which of those splits this is.
+        single_shot: whether scoring draws one gallery image a person.
+        official_counts: images in train, query and gallery of a complete copy.
+    """
+
+    family: str = "standard"
+    split: int = 0
+    single_shot: bool = False
+    official_counts: tuple[int, int, int] | None = None
+
+
+class _OfflineInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """TFDS asks Google Cloud Storage about any data set not yet prepared. These are never there."""
+
+
+class ReidBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    VERSION = tfds.core.Version("1.0.0")
+    HOMEPAGE: ClassVar[str | None] = None
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        features = {
+            "image": tfds.features.Image(shape=(None, None, 3)),
+            "name": tfds.features.Text(),
+            "identity": tfds.features.Text(),
+            "camera": tfds.features.Text(),
+        }
+        return _OfflineInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("image", "identity"),
+            homepage=self.HOMEPAGE,
+        )
+
+    def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
+        config = dataclasses.replace(download_config or tfds.download.DownloadConfig(), try_download_gcs=False)
+        super().download_and_prepare(download_config=config, **kwargs)
+
+    def _generate_examples(self, records: Iterable[Record]) -> Iterator[tuple[str, dict[str, Any]]]:
+        for record in records:
+            yield record.name, record._asdict() | {"image": io.BytesIO(record.image)}
+
+
+class BenchmarkBuilder(ReidBuilder, skip_registration=True):
+    """A data set that users bring: `manual_dir` is their folder or zip file."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Get the data set from its authors. manual_dir is its folder or zip file."
+    LAYOUT: ClassVar[str]
+
+    @classmethod
+    @abc.abstractmethod
+    def locate(cls, source: Source) -> str | None:
+        """The prefix under which `source` holds this data set, or None if it does not."""
+
+    @abc.abstractmethod
+    def records(self, source: Source, root: str, split: str) -> Iterable[Record]:
+        """The split's images under the builder's protocol."""
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
+        # `dl_manager.manual_dir` accepts only folders.
+        source = Source(dl_manager._manual_dir)
+        root = self.locate(source)
+        if root is None:
+            raise SourceError(f"{source.path} is not a copy of {self.name}. Expected {self.LAYOUT}.")
+        generators = {}
+        for split in SPLITS:
+            # Read now: TFDS would bury a SourceError under its own messages, and after the other splits' work.
+            records = list(self.records(source, root, split))
+            if not records:
+                raise SourceError(f"{source.path} has no {split} images. Expected {self.LAYOUT}.")
+            generators[split] = self._generate_examples(records)
+        return generators
+
+
+def parse_name(pattern: re.Pattern[str], name: str, example: str) -> re.Match[str]:
+    match = pattern.match(PurePosixPath(name).name)
+    if not match:
+        raise SourceError(f"{name} is not named like {example}. Rename it or move it out of the data set.")
+    return match

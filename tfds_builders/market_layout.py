@@ -1,0 +1,30 @@
+"""The three-folder layout of Market-1501, which DukeMTMC-reID shares."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from tfds_builders.base import BenchmarkBuilder, Record, parse_name
+from tfds_builders.source import Source
+
+FOLDERS = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
+JUNK_IDENTITY = "-1"
+
+
+class MarketLayoutBuilder(BenchmarkBuilder, skip_registration=True):
+    LAYOUT = "the folders bounding_box_train, query and bounding_box_test"
+    FILE_NAME: ClassVar[re.Pattern[str]]
+    EXAMPLE: ClassVar[str]
+
+    @classmethod
+    def locate(cls, source: Source) -> str | None:
+        root = source.locate(FOLDERS["train"])
+        images = [] if root is None else source.images(root + FOLDERS["train"])
+        return root if any(cls.FILE_NAME.match(PurePosixPath(name).name) for name in images) else None
+
+    def records(self, source: Source, root: str, split: str) -> Iterator[Record]:
+        for name in source.images(root + FOLDERS[split]):
+            identity, camera = parse_name(self.FILE_NAME, name, self.EXAMPLE).groups()
+            if identity != JUNK_IDENTITY:
+                yield Record(source.read(name), name.removeprefix(root), identity, camera)
