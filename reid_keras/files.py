@@ -28,10 +28,13 @@ def atomic(target: Path) -> Iterator[Path]:
         draft.replace(target)
 
 
-def check_writable(target: Path, flag: str) -> None:
+def check_writable(target: Path, flag: str, suffix: str = "") -> None:
     """Fails now, not after the work, if the file `target` cannot be written."""
     if target.is_dir():
         raise ReidError(f"--{flag}={target} is a folder. Give a file name.")
+    if not target.name.lower().endswith(suffix):
+        # It also keeps a slip of the hand from overwriting a model or a picture.
+        raise ReidError(f"--{flag}={target} must end in {suffix}.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=target.parent).close()

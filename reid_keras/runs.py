@@ -48,6 +48,10 @@ class Run:
         return self.folder / "saved_model" / "1"
 
     @property
+    def calibration(self) -> Path:
+        return self.folder / "calibration.json"
+
+    @property
     def metrics(self) -> Path:
         """Written last, so it marks a finished run."""
         return self.folder / "metrics.json"

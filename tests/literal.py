@@ -57,3 +57,25 @@ def literal_metrics(scores, query, gallery):
             before = np.mean([(i - 1) / (rank - 1) if rank > 1 else 1 for i, rank in enumerate(hits, 1)])
             rows.append((mean, (mean + before) / 2, hits[0], len(hits) / hits[-1]))
     return np.array(rows).T
+
+
+def literal_k_reciprocal(query, gallery, k1, k2, weight):
+    """The final distances of Zhong et al. (2017), by sets and dense matrices."""
+    features = np.concatenate([query, gallery]).astype(np.float64)
+    distances = np.square(features[:, None] - features).sum(axis=2)
+    distances /= distances.max(axis=1, keepdims=True)
+    nearest = np.argsort(distances, axis=1)
+
+    def reciprocal(image, k):
+        return {other for other in nearest[image, : k + 1] if image in nearest[other, : k + 1]}
+
+    encoding = np.zeros_like(distances)
+    for image in range(len(features)):
+        own = reciprocal(image, k1)
+        halves = [reciprocal(member, round(k1 / 2)) for member in own]
+        members = list(own.union(*(half for half in halves if len(half & own) > 2 / 3 * len(half))))
+        encoding[image, members] = np.exp(-distances[image, members]) / np.exp(-distances[image, members]).sum()
+    encoding = encoding[nearest[:, :k2]].mean(axis=1)
+    queries, candidates = encoding[: len(query), None], encoding[len(query) :]
+    jaccard = 1 - np.minimum(queries, candidates).sum(axis=2) / np.maximum(queries, candidates).sum(axis=2)
+    return (1 - weight) * jaccard + weight * distances[: len(query), len(query) :]

@@ -19,10 +19,7 @@ def _convolve(x: KerasTensor, filters: int, size: int, stride: int, conv: str, n
 
 
 def _block(x: KerasTensor, width: int, stride: int, bottleneck: bool, name: str) -> KerasTensor:
-    if bottleneck:
-        plan = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
-    else:
-        plan = [(width, 3, stride), (width, 3, 1)]
+    plan = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if bottleneck else [(width, 3, stride), (width, 3, 1)]
     y = x
     for number, convolution in enumerate(plan, 1):
         y = _convolve(y, *convolution, f"{name}.conv{number}", f"{name}.bn{number}")

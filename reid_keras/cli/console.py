@@ -39,6 +39,11 @@ def import_tensorflow_quietly() -> None:
         logging.getLogger(name).setLevel(logging.ERROR)
 
 
+def printable(name: str) -> str:
+    """A user's file or person name, with control characters and undecodable bytes spelled out."""
+    return name if name.isprintable() else ascii(name)
+
+
 def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
     """A table with a row for each re-ranker, in percent."""
     columns = ("mAP", "top1", "top5", "top10", "mINP")
@@ -49,5 +54,13 @@ def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
         print(f"{name:<14}" + "".join(f"{100 * result[column]:8.2f}" for column in columns))
     print(f"AP: {first['settings']['ap']}. Score: {first['settings']['score']}.", end=" ")
     print(f"Matches in the query's own camera: {first['same_camera_matches']}.")
+    for name, result in results.items():
+        if result["used_other_queries"]:
+            print(f"{name} used the other queries, {'and the' if result['used_cameras'] else 'but no'} cameras.")
+    if open_set := first.get("open_set"):
+        print(f"Same person or not, by cosine: ROC area {open_set['auc']:.4f}.")
+        for unit, points in (("pair", open_set["roc"][1:4]), ("search", open_set["search"])):
+            found = (f"{point['true_match_rate']:.1%} at {100 * point['false_match_rate']:g}%" for point in points)
+            print(f"  True at false matches a {unit}: {', '.join(found) or 'too few images to tell'}")
     if first.get("synthetic"):
         print("These people are synthetic: the scores show that the tools work, not how accurate a model is.")

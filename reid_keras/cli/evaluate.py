@@ -9,7 +9,7 @@ from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import print_scores
 from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine, run_flags
 from reid_keras.errors import ReidError
-from reid_keras.evaluation import evaluate, read_features, write_features
+from reid_keras.evaluation import evaluate, open_set_metrics, read_features, write_features
 from reid_keras.files import check_writable
 from reid_keras.settings import DataSettings, EvaluationSettings, MachineSettings
 from reid_keras.settings.options import Settings, option
@@ -52,13 +52,14 @@ def _score_file(arguments: Arguments, flags: EvaluateFlags, settings: Evaluation
             )
     else:
         query, gallery = read_features(path)
-    return evaluate(query, gallery, settings, head) | {"protocol": "features file"}
+    open_set = open_set_metrics(query, gallery, head.embedding_size if head else None)
+    return evaluate(query, gallery, settings, head) | {"open_set": open_set, "protocol": "features file"}
 
 
 def _score_model(arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings) -> dict[str, Any]:
     data, output = data_of_run(arguments), Path(flags.save_features).expanduser()
     if flags.save_features:
-        check_writable(output, "save_features")
+        check_writable(output, "save_features", ".npz")
     engine = load_engine(arguments)
     from reid_keras.data.sources import load_dataset
     from reid_keras.inference.scoring import check_test_images, embed_test_set, score_test_set

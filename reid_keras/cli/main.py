@@ -8,7 +8,7 @@ from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import show_progress_messages
 from reid_keras.errors import ReidError
 
-COMMANDS = ("train", "evaluate")
+COMMANDS = ("train", "evaluate", "embed", "index", "search", "calibrate")
 
 
 def run_command(name: str, words: Sequence[str]) -> int:

@@ -39,13 +39,19 @@ def pixel_batches(images: np.ndarray, size: Size, batch_size: int) -> Iterator[n
     return decoded.batch(batch_size).prefetch(2).as_numpy_iterator()
 
 
-def image_sizes(records: Records) -> np.ndarray:
-    """[n, 2] heights and widths. Decodes everything, and names all images that are broken."""
-    sizes = np.zeros((len(records), 2), np.int32)
-    numbered = _encoded(records.images).enumerate()
+def measure(images: np.ndarray) -> np.ndarray:
+    """[n, 2] heights and widths, by decoding everything. A broken image has size 0."""
+    sizes = np.zeros((len(images), 2), np.int32)
+    numbered = _encoded(images).enumerate()
     measured = numbered.map(lambda row, image: (row, tf.shape(decode(image))[:2]), tf.data.AUTOTUNE)
     for rows, found in measured.ignore_errors().batch(4096).as_numpy_iterator():
         sizes[rows] = found
+    return sizes
+
+
+def image_sizes(records: Records) -> np.ndarray:
+    """As `measure`, but names all images that are broken."""
+    sizes = measure(records.images)
     if broken := records.names[sizes[:, 0] == 0].tolist():
         raise ReidError(f"These images are empty, cut short or no images. Restore or remove them:{listing(broken)}")
     return sizes

@@ -33,10 +33,10 @@ class Records:
     def hold_out(self, people: int) -> tuple[Self, Self]:
         """The others' records, and those of `people` people. No seed moves them, so runs can be compared."""
         everyone = np.unique(self.identities)
-        if people and not 2 <= people <= len(everyone) - 2:
+        if people and people > len(everyone) - 2:
             raise ReidError(
                 f"--holdout_people={people} does not fit {len(everyone)} training people. "
-                "Hold out at least 2 and leave at least 2."
+                "Hold out fewer, so that at least 2 remain."
             )
         held = np.isin(self.identities, np.random.default_rng(0).permutation(everyone)[:people])
         return self.take(~held), self.take(held)

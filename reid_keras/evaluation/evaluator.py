@@ -1,29 +1,20 @@
 """Ranks a gallery for each query as the settings ask, and scores the result."""
 
 import dataclasses
+import functools
 from typing import Any
 
 from reid_keras.evaluation.features import LabelledFeatures
 from reid_keras.evaluation.matches import camera_codes
 from reid_keras.evaluation.metrics import match_ranks, summarize
 from reid_keras.ranking import similarity
+from reid_keras.ranking.graph_walk import graph_walk
+from reid_keras.ranking.k_reciprocal import k_reciprocal
 from reid_keras.ranking.shortlist import Head, cosine_affinities, rescore_shortlists
 from reid_keras.settings import EvaluationSettings
 
-
-def rank(
-    query: LabelledFeatures, gallery: LabelledFeatures, settings: EvaluationSettings, head: Head
-) -> similarity.ScoreBlocks:
-    queries, candidates = query.features, gallery.features
-    if settings.score == "head":
-        blocks = head.all_pairs(queries, candidates)
-    else:
-        measure = similarity.euclidean if settings.score == "euclidean" else similarity.cosine
-        queries, candidates = head.embeddings(queries), head.embeddings(candidates)
-        blocks, head = measure(queries, candidates), dataclasses.replace(head, affinities=cosine_affinities)
-    if settings.rerank == "gsrw":
-        return rescore_shortlists(blocks, queries, candidates, head.walk, settings.shortlist)
-    return blocks
+# These see all queries and the whole gallery at once, and compare embeddings, never a head's logits.
+_WHOLE_SET_RERANKERS = ("k_reciprocal", "graph_walk")
 
 
 def evaluate(
@@ -32,14 +23,43 @@ def evaluate(
     settings: EvaluationSettings | None = None,
     head: Head | None = None,
 ) -> dict[str, Any]:
-    """The metrics, as fractions, with the rules and settings behind them."""
+    """The ranking metrics, as fractions, with the rules and settings behind them."""
     settings = settings or EvaluationSettings()
-    if head is None:
-        head = Head(cosine_affinities)
-        settings = settings.replace(score="cosine") if settings.score == "head" else settings
-    ranks = match_ranks(rank(query, gallery, settings, head), query, gallery)
-    return summarize(ranks, settings.ap) | {
+    whole_set = settings.rerank in _WHOLE_SET_RERANKERS
+    if (settings.score == "head" and (head is None or whole_set)) or settings.rerank == "graph_walk":
+        settings = settings.replace(score="cosine")
+    several_cameras = camera_codes(query, gallery) is not None
+    blocks = _rank(query, gallery, settings, head or Head(cosine_affinities))
+    return summarize(match_ranks(blocks, query, gallery), settings.ap) | {
         "gallery_images": len(gallery),
-        "same_camera_matches": "counted" if camera_codes(query, gallery) is None else "ignored",
+        "same_camera_matches": "ignored" if several_cameras else "counted",
+        "used_other_queries": whole_set,
+        "used_cameras": settings.rerank == "graph_walk" and settings.use_cameras and several_cameras,
         "settings": dataclasses.asdict(settings),
     }
+
+
+def _rank(
+    query: LabelledFeatures, gallery: LabelledFeatures, settings: EvaluationSettings, head: Head
+) -> similarity.ScoreBlocks:
+    queries, candidates = query.features, gallery.features
+    if settings.score == "head":
+        blocks = head.all_pairs(queries, candidates)
+    else:
+        queries, candidates = head.embeddings(queries), head.embeddings(candidates)
+        if settings.rerank == "graph_walk":
+            return graph_walk(queries, candidates, camera_codes(query, gallery) if settings.use_cameras else None)
+        measure = similarity.euclidean
+        if settings.score == "cosine":
+            queries, candidates, measure = (
+                similarity.unit(queries),
+                similarity.unit(candidates),
+                similarity.inner_products,
+            )
+        if settings.rerank == "k_reciprocal":
+            return k_reciprocal(queries, candidates)
+        blocks, head = measure(queries, candidates), dataclasses.replace(head, affinities=cosine_affinities)
+    if settings.rerank == "gsrw":
+        walk = functools.partial(head.walk, anchor=settings.anchor_walk)
+        return rescore_shortlists(blocks, queries, candidates, walk, settings.shortlist)
+    return blocks

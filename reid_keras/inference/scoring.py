@@ -4,7 +4,8 @@ from typing import Any
 
 from reid_keras.data.decoding import image_sizes
 from reid_keras.data.records import Dataset
-from reid_keras.evaluation import LabelledFeatures, evaluate
+from reid_keras.evaluation import LabelledFeatures, evaluate, open_set_metrics
+from reid_keras.evaluation.calibration import Calibration
 from reid_keras.inference.engine import Engine
 from reid_keras.settings import EvaluationSettings
 
@@ -18,10 +19,16 @@ def embed_test_set(engine: Engine, dataset: Dataset) -> tuple[LabelledFeatures, 
     return engine.labelled(dataset.query, "Queries"), engine.labelled(dataset.gallery, "Gallery")
 
 
+def calibrate(engine: Engine, strangers: LabelledFeatures) -> Calibration:
+    """`strangers` are people that the model was not trained on."""
+    return Calibration.fit(engine.head.embeddings(strangers.features), strangers.identities, engine.model.fingerprint())
+
+
 def score_test_set(
     engine: Engine, dataset: Dataset, features: tuple[LabelledFeatures, LabelledFeatures], settings: EvaluationSettings
 ) -> dict[str, Any]:
     return evaluate(*features, settings, engine.head) | {
+        "open_set": open_set_metrics(*features, engine.head.embedding_size),
         "protocol": dataset.protocol,
         "synthetic": dataset.synthetic,
         "flip_average": engine.model.settings.flip_average,

@@ -16,6 +16,8 @@ _COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
 _CHUNK_ELEMENTS = 2**20
 _TILE = 1024
+# In logits. Chosen on held-out training people of Market-1501.
+_ANCHOR_MARGIN = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,17 +46,22 @@ class Head:
             yield np.hstack([self.affinities(query[None, rows], tile)[0].mean(axis=0) for tile in tiles])
 
     def score(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """Logits [batch, n] of queries [batch, F] against their candidates [batch, n, F]."""
-        return self.affinities(queries[:, None], candidates).mean(axis=(1, 2))
+        """Logits [batch, n] of candidates [batch, n, F], averaged over each query's pictures [batch, p, F]."""
+        return self.affinities(queries, candidates).mean(axis=(1, 2))
 
-    def walk(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    def walk(self, queries: np.ndarray, candidates: np.ndarray, anchor: bool = False) -> np.ndarray:
         """`score` after the walk, averaged over all K x K pairings of groups.
 
         The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.
+
+        The paper's walker must leave each image, so a person's only picture takes its score from strangers.
+        With `anchor`, it leaves mostly for images that are clearly more like that one than the query is.
         """
-        affinities = self.affinities(np.concatenate([queries[:, None], candidates], axis=1), candidates)
-        initial = affinities[:, :, 0].mean(axis=1)[:, None, :, None]
-        refined = random_walk(np, initial, affinities[:, :, 1:], self.walk_lambda, self.walk_steps)
+        affinities = self.affinities(np.concatenate([queries, candidates], axis=1), candidates)
+        scores, among_candidates = np.split(affinities, [queries.shape[1]], axis=2)
+        initial = scores.mean(axis=(1, 2))[:, None, :, None]
+        stay = {"stay": initial + _ANCHOR_MARGIN} if anchor else {}
+        refined = random_walk(np, initial, among_candidates, self.walk_lambda, self.walk_steps, **stay)
         return refined.mean(axis=(1, 3))
 
 
@@ -71,7 +78,7 @@ def rescore_shortlists(
     for scores in blocks:
         shortlists = top_k(scores, size)
         chunk = max(1, _CHUNK_ELEMENTS // (shortlists.shape[1] * gallery.shape[1]))
-        queries = query[done : done + len(scores)]
+        queries = query[done : done + len(scores), None]
         refined = np.concatenate(
             [
                 rescorer(queries[start : start + chunk], gallery[shortlists[start : start + chunk]])

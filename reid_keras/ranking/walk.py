@@ -9,17 +9,17 @@ from typing import Any
 _EXCLUDED = -1e9
 
 
-def transitions(xp: Any, affinities: Any) -> Any:
-    """Eq. 1: a softmax over each row of gallery-to-gallery logits [..., n, n], without the diagonal.
+def transitions(xp: Any, affinities: Any, stay: Any = _EXCLUDED) -> Any:
+    """Eq. 1: a softmax over each row of gallery-to-gallery logits [..., n, n], with `stay` on the diagonal.
 
-    A gallery of one image walks to itself.
+    By default, as in the paper, the walker must leave an image, unless the gallery has no other.
     """
-    logits = xp.where(_identity(xp, affinities) > 0, _EXCLUDED, affinities)
+    logits = xp.where(_identity(xp, affinities) > 0, stay, affinities)
     weights = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
     return weights / xp.sum(weights, axis=-1, keepdims=True)
 
 
-def random_walk(xp: Any, initial: Any, affinities: Any, weight: float, steps: int = 0) -> Any:
+def random_walk(xp: Any, initial: Any, affinities: Any, weight: float, steps: int = 0, stay: Any = _EXCLUDED) -> Any:
     """Refines probe-to-gallery scores.
 
     Args:
@@ -28,11 +28,12 @@ def random_walk(xp: Any, initial: Any, affinities: Any, weight: float, steps: in
         affinities: [..., n, n] gallery-to-gallery logits, with the same leading dimensions.
         weight: the paper's lambda.
         steps: how often Eq. 5 is applied. 0 takes its limit, Eq. 9, by one solve for all columns.
+        stay: [..., n, 1] logits of staying at an image.
 
     Returns:
         [..., n, m] refined scores.
     """
-    spread = weight * transitions(xp, affinities)
+    spread = weight * transitions(xp, affinities, stay)
     restart = (1 - weight) * initial
     if not steps:
         return xp.linalg.solve(_identity(xp, affinities) - spread, restart)

@@ -3,6 +3,7 @@
 from reid_keras.settings.evaluation import EvaluationSettings
 from reid_keras.settings.machine import MachineSettings
 from reid_keras.settings.model import ModelSettings
+from reid_keras.settings.search import SearchSettings
 from reid_keras.settings.training import AugmentationSettings, DataSettings, ObjectiveSettings, Recipe, TrainingSettings
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "ModelSettings",
     "ObjectiveSettings",
     "Recipe",
+    "SearchSettings",
     "TrainingSettings",
 ]

@@ -6,6 +6,7 @@ from reid_keras.errors import ReidError
 from reid_keras.settings.evaluation import EvaluationSettings
 from reid_keras.settings.model import ModelSettings
 from reid_keras.settings.options import Settings, option
+from reid_keras.settings.search import LEAST_CALIBRATION_PEOPLE
 
 SYNTHETIC = "synthetic"
 
@@ -65,7 +66,7 @@ class ObjectiveSettings(Settings):
 class TrainingSettings(Settings):
     backbone_weights: str = option("imagenet", "`imagenet`, `none`, or a file of the backbone's weights.")
     init_from: str = option("", "A finished run whose weights this one starts from.")
-    holdout_people: int = option(0, "Training people kept out of training, to validate on.", low=0)
+    holdout_people: int = option(0, "Training people kept out of training, to validate and calibrate on.", low=0)
     epochs: int = option(14, "Passes over the training images.", low=1)
     people_per_batch: int = option(16, "P, the people in a batch.", low=2)
     images_per_person: int = option(4, "Images of each person in a batch; the first is the probe.", low=2)
@@ -75,6 +76,13 @@ class TrainingSettings(Settings):
     warmup: float = option(0.1, "Share of the run in which the learning rate rises.", low=0, high=0.9)
     decay: str = option("linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "step"))
     seed: int = option(0, "Seed of the weights, batches and augmentation.", low=0, high=2**31 - 2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.holdout_people < LEAST_CALIBRATION_PEOPLE:
+            raise ReidError(
+                f"--holdout_people={self.holdout_people} is too few. Give 0, or at least {LEAST_CALIBRATION_PEOPLE}."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,7 +16,7 @@ from reid_keras.evaluation import evaluate
 from reid_keras.export.artifacts import export_run
 from reid_keras.files import write_json
 from reid_keras.inference.engine import Engine
-from reid_keras.inference.scoring import check_test_images, embed_test_set, score_test_set
+from reid_keras.inference.scoring import calibrate, check_test_images, embed_test_set, score_test_set
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.training.batches import IdentityBatches
@@ -57,16 +57,18 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
         train_steps(learner, batches, strategy, run, records.fingerprint())
         log.info("Exporting and scoring")
         export_run(model, run)
-        metrics = _score(Engine(model), dataset, held_out, recipe)
+        metrics = _score(Engine(model), dataset, held_out, recipe, run)
         write_json(run.metrics, metrics)
     return metrics
 
 
-def _score(engine: Engine, dataset: Dataset, held_out: Records, recipe: Recipe) -> dict[str, Any]:
+def _score(engine: Engine, dataset: Dataset, held_out: Records, recipe: Recipe, run: Run) -> dict[str, Any]:
     rankings = [recipe.evaluation.replace(rerank=name) for name in dict.fromkeys(["none", recipe.evaluation.rerank])]
     metrics: dict[str, Any] = {"format_version": FORMAT_VERSION}
     if len(held_out):
-        query, gallery = engine.labelled(held_out, "Held out").split_queries()
+        strangers = engine.labelled(held_out, "Held out")
+        calibrate(engine, strangers).write(run.calibration)
+        query, gallery = strangers.split_queries()
         metrics["validation"] = {each.rerank: evaluate(query, gallery, each, engine.head) for each in rankings}
     features = embed_test_set(engine, dataset)
     return metrics | {"test": {each.rerank: score_test_set(engine, dataset, features, each) for each in rankings}}

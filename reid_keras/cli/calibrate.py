@@ -1,0 +1,34 @@
+"""Measures how alike different people look to a model, so that search can answer "no match".
+
+It uses the test people of --data, and stores the result beside the model. --model may also be a gallery.
+"""
+
+import numpy as np
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine
+from reid_keras.files import check_writable
+from reid_keras.runs import Run
+from reid_keras.settings import DataSettings, MachineSettings, SearchSettings
+
+FLAGS = (ModelFlags, DataSettings, MachineSettings)
+
+
+def run(arguments: Arguments) -> None:
+    arguments.require("model")
+    data, path = data_of_run(arguments), Run.trained(arguments.read(ModelFlags).model).calibration
+    check_writable(path, "model")
+    engine = load_engine(arguments)
+    from reid_keras.data.sources import load_dataset
+    from reid_keras.inference.scoring import calibrate, check_test_images
+
+    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.trained_on)
+    check_test_images(dataset)
+    # Distractors share one label, and some are parts of the labelled people.
+    people = dataset.gallery.take(np.isin(dataset.gallery.identities, dataset.query.identities))
+    calibration = calibrate(engine, engine.labelled(people, "Embedding"))
+    calibration.write(path)
+    rate = SearchSettings.false_match_rate
+    print(f"Calibrated on {calibration.people:,} people. Cosine thresholds for {rate:.0%} false matches a search:")
+    for size in (100, 10_000, 1_000_000):
+        print(f"{calibration.threshold(rate, size):8.3f} in {size:,} pictures")

@@ -1,0 +1,83 @@
+"""Finds users' image files, and reads them into a form that the decoder shows as a viewer would."""
+
+import hashlib
+import io
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from reid_keras.errors import ReidError
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+MAX_PIXELS = 25_000_000
+MAX_BYTES = 4 * MAX_PIXELS
+
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+
+
+def find_images(path: str | Path, flag: str = "images", required: bool = True) -> list[str]:
+    """The file `path`, or the images in and below the folder `path`, sorted. Hidden files are passed over."""
+    root = Path(os.path.abspath(Path(path).expanduser()))
+    if root.is_file():
+        return [str(root)]
+    if not root.is_dir():
+        if not required:
+            return []
+        raise ReidError(f"--{flag}={path} does not exist. Give an image or a folder of images.")
+
+    def unreadable(error: OSError) -> None:
+        raise error
+
+    found = []
+    for folder, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
+        here = Path(folder).resolve()
+        folders[:] = [
+            name
+            for name in folders
+            # A link back to a folder above would never end.
+            if name[0] != "." and name != "__MACOSX" and not here.is_relative_to(Path(folder, name).resolve())
+        ]
+        found += [os.path.join(folder, name) for name in files if name[0] != "." and name.lower().endswith(SUFFIXES)]
+    if required and not found:
+        raise ReidError(f"--{flag}={path} holds no images. Expected files that end in {', '.join(SUFFIXES)}.")
+    return sorted(found)
+
+
+def file_digest(path: str | Path) -> bytes:
+    """Identifies a picture by its content."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()[:16]
+
+
+def read_image(path: str | Path) -> bytes:
+    """Plain JPEG and PNG pass unchanged. Anything else is turned upright and into RGB.
+
+    Raises ValueError, with the reason, for a file that cannot be used.
+    """
+    try:
+        if os.path.getsize(path) > MAX_BYTES:
+            raise ValueError(f"larger than {MAX_BYTES:,} bytes")
+        encoded = Path(path).read_bytes()
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            upright = "exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            if upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L"):
+                return encoded
+            return _as_plain_png(ImageOps.exif_transpose(image))
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"more than {MAX_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError) as error:
+        raise ValueError(getattr(error, "strerror", None) or "empty, cut short or no image") from error
+
+
+def _as_plain_png(image: Image.Image) -> bytes:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit grey to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    encoded = io.BytesIO()
+    image.convert("RGB").save(encoded, "PNG", compress_level=0)
+    return encoded.getvalue()

@@ -1,0 +1,45 @@
+"""Finds the stored pictures nearest to a query by cosine."""
+
+import numpy as np
+
+from reid_keras.gallery.sketches import SketchIndex, last_sketched
+from reid_keras.gallery.store import Store
+from reid_keras.ranking.similarity import top_k, unit
+
+# The sketches propose this many pictures, and their real embeddings decide among them.
+_CANDIDATES = 500
+
+
+class Shortlists:
+    """Holds the sketches and the unsketched embeddings in memory, and follows what any process writes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._state: tuple[int, int] | None = None
+
+    def refresh(self) -> None:
+        store = self._store
+        state = (store.fact("rewrites"), last_sketched(store))
+        if state != self._state:
+            self._sketches = SketchIndex(store) if state[1] else None
+            self._ids, self._embeddings = np.empty(0, np.int64), np.empty((0, store.embedding_size), np.float32)
+            self._state = state
+        ids, embeddings = store.embeddings_after(int(self._ids[-1]) if len(self._ids) else state[1])
+        if len(ids):
+            self._ids = np.concatenate([self._ids, ids])
+            self._embeddings = np.concatenate([self._embeddings, unit(embeddings)])
+
+    def nearest(self, embeddings: np.ndarray, count: int) -> list[np.ndarray]:
+        """Each query's `count` nearest ids, nearest first."""
+        self.refresh()
+        queries = unit(embeddings)
+        cosines = queries @ self._embeddings.T
+        best = top_k(cosines, count)
+        if self._sketches is None:
+            return list(self._ids[best])
+        shortlists = []
+        for row, proposed in enumerate(self._sketches.candidates(queries, max(_CANDIDATES, 2 * count))):
+            exact = unit(self._store.features(proposed, queries.shape[1])) @ queries[row]
+            order = np.argsort(-np.concatenate([exact, cosines[row, best[row]]]))[:count]
+            shortlists.append(np.concatenate([proposed, self._ids[best[row]]])[order])
+        return shortlists

@@ -1,0 +1,85 @@
+"""GSRW's random walk, carried from one shortlist to the sparse neighbour graph of all queries and gallery images.
+
+A probe's scores are linear in the gallery's features, so walking the features walks every probe's scores at once.
+Images are then compared by where a short walk from each ends up. The constants were chosen on held-out
+training people of Market-1501.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from reid_keras.ranking.neighbours import add_jaccard, adjacency, edge_scores, nearest_neighbours, row_stochastic
+from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, unit
+
+_CANDIDATES = 48  # Neighbours found by the one exact search; the second graph chooses among them.
+_NEIGHBOURS = 20
+_LAMBDA, _STEPS = 0.7, 2
+_WALK_TEMPERATURE, _OVERLAP_TEMPERATURE = 0.1, 0.2
+_SAME_CAMERA_PENALTY = 0.05
+_COSINE_WEIGHT = 0.3
+_PRIOR_IMAGES = 20  # A mean of few images is mostly their people's looks, so it is shrunk towards zero.
+
+
+def graph_walk(
+    query: np.ndarray, gallery: np.ndarray, cameras: tuple[np.ndarray, np.ndarray] | None = None
+) -> ScoreBlocks:
+    """`cameras` are the queries' and the gallery's, as integers from 0."""
+    camera = np.zeros(len(query) + len(gallery), int) if cameras is None else np.concatenate(cameras)
+    features = _without_camera_bias(unit(np.concatenate([query, gallery])), camera)
+    rows, scores = _across_cameras(*nearest_neighbours(features, features, _CANDIDATES + 1)[:2], camera)
+    reach = neighbourhood_size(scores)
+
+    step = _transitions(rows[:, : _NEIGHBOURS + 1], scores[:, : _NEIGHBOURS + 1], _WALK_TEMPERATURE)
+    walked = features
+    for _ in range(_STEPS):
+        walked = step @ walked
+        walked *= _LAMBDA
+        walked += (1 - _LAMBDA) * features
+    features = unit(walked)
+    del walked
+
+    scores = edge_scores(features, features, adjacency(rows)).reshape(rows.shape)
+    rows, scores = (part[:, : reach + 1] for part in _across_cameras(rows, scores, camera))
+    first_step = row_stochastic(adjacency(rows[:, : round(0.3 * reach)]))
+    ends = first_step @ _transitions(rows, scores, _OVERLAP_TEMPERATURE)
+
+    gallery_columns = ends[len(query) :].T.tocsr()
+    for block in row_blocks(len(query), len(gallery)):
+        cosines = (_COSINE_WEIGHT * features[block]) @ features[len(query) :].T
+        yield add_jaccard(cosines, ends[block], gallery_columns, 1 - _COSINE_WEIGHT)
+
+
+def neighbourhood_size(scores: np.ndarray) -> int:
+    """About how many neighbours show the same person, from neighbours' scores [n, 1 + k] without labels.
+
+    Similarity falls fastest, from rank r to rank 2r, where a person's own images run out.
+    """
+    mean = scores.mean(axis=0)
+    ranks = np.arange(1, (len(mean) + 1) // 2)
+    drops = mean[ranks] - mean[2 * ranks]
+    return int(np.clip(2 * ranks[np.argmax(drops >= 0.9 * drops.max())], 3, _NEIGHBOURS)) if len(ranks) else 3
+
+
+def _without_camera_bias(features: np.ndarray, camera: np.ndarray) -> np.ndarray:
+    for group in (np.zeros_like(camera), camera):
+        members = sparse.csr_array((np.ones(len(group), np.float32), (group, np.arange(len(group)))))
+        means = (members @ features) / (members.sum(axis=1) + _PRIOR_IMAGES)[:, None]
+        features -= means[group]
+    return unit(features)
+
+
+def _across_cameras(rows: np.ndarray, scores: np.ndarray, camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts neighbours anew. Two images of one camera share its light and background, so they count as less alike."""
+    scores -= np.float32(_SAME_CAMERA_PENALTY) * (camera[rows] == camera[:, None])
+    scores[:, 0] = 2  # Above any cosine: each image stays first in its own list.
+    order = np.argsort(-scores, axis=1)
+    return np.take_along_axis(rows, order, axis=1), np.take_along_axis(scores, order, axis=1)
+
+
+def _transitions(rows: np.ndarray, scores: np.ndarray, temperature: float) -> sparse.csr_array:
+    """The paper's Eq. 1 over mutual neighbours. Staying put weighs as much as going to the nearest one."""
+    others = scores[:, 1:]
+    weights = np.ones_like(scores)
+    weights[:, 1:] = np.exp((others - others[:, :1]) / temperature)
+    edges = adjacency(rows, weights)
+    return row_stochastic(edges.multiply(edges.T).sqrt().tocsr())

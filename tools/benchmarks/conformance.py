@@ -1,0 +1,61 @@
+"""Checks against references that the tests cannot carry: Market-1501's own answers, and timm's activations."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+from reid_keras.backbones import build_backbone
+from reid_keras.backbones.weights import load_backbone_weights
+from reid_keras.data.sources import load_dataset
+from reid_keras.evaluation import LabelledFeatures
+from reid_keras.evaluation.matches import true_matches
+from reid_keras.settings import DataSettings
+from tools.benchmarks.timing import ask_peer
+
+
+def check_answers(market: Path) -> None:
+    """`gt_query` numbers the sorted files of bounding_box_test from 1, junk included."""
+    dataset = load_dataset(DataSettings(str(market)))
+    files = np.array(sorted(f"bounding_box_test/{path.name}" for path in market.glob("bounding_box_test/*.jpg")))
+    sides = [LabelledFeatures(side.names, side.identities, side.cameras) for side in (dataset.query, dataset.gallery)]
+    agreed = 0
+    for name, ours in zip(dataset.query.names, true_matches(sides[0], sides[1]), strict=True):
+        stem = market / "gt_query" / Path(name).name.split(".")[0]
+        theirs = [
+            scipy.io.loadmat(f"{stem}_{kind}.mat")[f"{kind}_index"].astype(int).ravel() for kind in ("good", "junk")
+        ]
+        agreed += all(
+            set(dataset.gallery.names[rows]) == {file for file in files[numbers - 1] if "/-1_" not in file}
+            for rows, numbers in zip(ours, theirs, strict=True)
+        )
+    print(f"True and ignored matches agree with gt_query for {agreed:,} of {len(dataset.query):,} queries")
+
+
+def check_activations(peer: str) -> None:
+    pixels = np.random.default_rng(0).uniform(0, 255, (2, 256, 128, 3)).astype(np.float32)
+    for name, last_stride in [("resnet18", 1), ("resnet18", 2), ("resnet34", 2), ("resnet50", 1), ("resnet50", 2)]:
+        backbone = build_backbone(name, last_stride=last_stride)
+        load_backbone_weights(backbone)
+        with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+            np.save(file.name, pixels)
+            ask_peer(peer, "activations", name, last_stride, file.name)
+            difference = np.abs(backbone(pixels)["high"] - np.load(file.name)).max()
+        print(f"{name}, last stride {last_stride}: differs from timm by at most {difference:.1e}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--market", type=Path, help="The folder that holds gt_query.")
+    parser.add_argument("--peer", help="A Python that has timm.")
+    options = parser.parse_args()
+    if options.market:
+        check_answers(options.market)
+    if options.peer:
+        check_activations(options.peer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""What the benchmarks measure with."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 1) -> float:
+    seconds = []
+    for _ in range(warm_up + repeats):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[warm_up:])
+
+
+def peak_gb() -> float:
+    """This process's largest resident size so far. Linux only."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+def ask_peer(python: str, *words: object) -> dict[str, Any]:
+    command = [python, str(Path(__file__).with_name("peer.py")), *map(str, words)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
