@@ -9,6 +9,12 @@ from reid_keras.errors import ReidError
 FORMAT_VERSION = 1
 
 
+def split_folder(folder: str | Path, split: int, if_present: bool = False) -> Path:
+    """Where `--splits` keeps one split's run. With `if_present`, a folder that has no splits stands for itself."""
+    folder = Path(folder).expanduser()
+    return folder if if_present and not (folder / "split_0").is_dir() else folder / f"split_{split}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Run:
     folder: Path

@@ -79,3 +79,11 @@ def literal_k_reciprocal(query, gallery, k1, k2, weight):
     queries, candidates = encoding[: len(query), None], encoding[len(query) :]
     jaccard = 1 - np.minimum(queries, candidates).sum(axis=2) / np.maximum(queries, candidates).sum(axis=2)
     return (1 - weight) * jaccard + weight * distances[: len(query), len(query) :]
+
+
+def literal_concatenation(head, level, left, right):
+    """One convolution of the concatenated maps of each pair, with the weights of a DCSL head's two halves."""
+    halves = [head.prepare.get_layer(f"{side}_{level}") for side in ("left", "right")]
+    kernel = tf.cast(tf.concat([half.kernel for half in halves], axis=2), head.compute_dtype)
+    convolved = tf.nn.conv2d(tf.concat([left, right], axis=3), kernel, 1, "SAME")
+    return tf.reshape(tf.nn.relu(convolved + tf.cast(halves[0].bias, kernel.dtype)), (len(left), -1))

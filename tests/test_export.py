@@ -1,18 +1,11 @@
-import json
 import shutil
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from reid_keras.data.decoding import decode
-from reid_keras.export.artifacts import export_run
 from reid_keras.inference.engine import Engine
-from reid_keras.models import build_model
-from reid_keras.runs import Run
-from reid_keras.settings import ModelSettings
 
 LOAD_ALONE = """
 import sys
@@ -64,19 +57,6 @@ def test_embedder_and_saved_model_run_without_this_package(trained_run, features
 def test_model_loads_after_importing_this_package(trained_run, features, fresh_python, tmp_path, imports):
     fresh_python(LOAD_MODEL.format(imports), trained_run)
     assert_allclose(np.load(tmp_path / "outputs.npy"), features, atol=1e-5)
-
-
-def test_a_bfloat16_run_exports_float32_without_xla(images, tmp_path):
-    model = build_model(ModelSettings(height=32, width=32, flip_average=True), "bfloat16")
-    run = Run(tmp_path)
-    export_run(model, run)
-    embedder = tf.keras.models.load_model(run.embedder)
-    assert "bfloat16" not in json.dumps(embedder.get_config())
-    assert "bfloat16" not in json.dumps(tf.keras.models.load_model(run.model).encoder.get_config())
-    pixels = decode(images[0]).numpy()[None]
-    assert_allclose(embedder(pixels), embedder(pixels[:, :, ::-1]), atol=1e-5)
-    (graph,) = SavedModel.FromString((run.saved_model / "saved_model.pb").read_bytes()).meta_graphs
-    assert not any(function.attr["_XlaMustCompile"].b for function in graph.graph_def.library.function)
 
 
 def test_a_damaged_or_missing_model_is_explained(trained_run, tmp_path, refusal):

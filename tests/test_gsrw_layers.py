@@ -86,7 +86,7 @@ def test_walk_survives_huge_logits_and_a_gallery_of_one(rng):
 def test_rescoring_at_test_time_equals_the_literal_form(rng):
     layer = random_affinity(rng, 4)
     queries, candidates = normal(rng, 3, 12).numpy(), normal(rng, 3, 9, 12).numpy()
-    found = Head(lambda left, right: layer(left, right).numpy(), 0.95).walk(queries[:, None], candidates)
+    found = Head(lambda left, right: layer(left, right).numpy(), 0.95).walk(queries[:, None], candidates, anchor=False)
     expected = [
         literal_rescoring(LiteralAffinity(layer), *pair, 0.95) for pair in zip(queries, candidates, strict=True)
     ]

@@ -49,16 +49,15 @@ def test_pair_loss_equals_a_loop(rng):
 
 @pytest.mark.parametrize(("scale", "margin"), [(0, 0), (16, 0.2)])
 def test_identity_loss_equals_a_loop(rng, scale, margin):
-    features, kernel = rng.normal(size=(12, 6)), rng.normal(size=(2, 3, 4))
-    layer = IdentityLoss(4, parts=2, smoothing=0.1, scale=scale, margin=margin)
+    features, kernel = rng.normal(size=(12, 6)), rng.normal(size=(6, 4))
+    layer = IdentityLoss(4, smoothing=0.1, scale=scale, margin=margin)
     layer.build(features.shape)
     layer.set_weights([kernel])
     losses = []
-    for (row, label), part in itertools.product(zip(features, LABELS, strict=True), range(2)):
-        vector = row[3 * part : 3 * part + 3]
-        logits = vector @ kernel[part]
+    for vector, label in zip(features, LABELS, strict=True):
+        logits = vector @ kernel
         if scale:
-            cosines = logits / np.linalg.norm(vector) / np.linalg.norm(kernel[part], axis=0)
+            cosines = logits / np.linalg.norm(vector) / np.linalg.norm(kernel, axis=0)
             logits = scale * (cosines - margin * np.eye(4)[label])
         losses.append(-0.9 * log_softmax(logits)[label] - 0.1 * log_softmax(logits).mean())
     assert layer(features, LABELS).numpy() == pytest.approx(np.mean(losses), rel=1e-5)

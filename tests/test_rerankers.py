@@ -78,11 +78,11 @@ def test_graph_walk_ignores_order_scale_and_block_size(rng, monkeypatch):
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_tiny_galleries(rerank, size):
     features = LabelledFeatures(np.eye(3)[:size], np.arange(size))
-    assert mean_ap(features.take([0]), features, rerank=rerank, anchor_walk=True) == 1
+    assert mean_ap(features.take([0]), features, rerank=rerank) == 1
 
 
 def test_the_anchor_protects_people_with_one_picture(rng):
     sets = clustered(rng, 200, (1, 2), 32, 0.6, cameras=1)
     plain = mean_ap(*sets)
-    assert mean_ap(*sets, rerank="gsrw") < plain - 0.1
-    assert mean_ap(*sets, rerank="gsrw", anchor_walk=True) > plain - 0.01
+    assert mean_ap(*sets, rerank="gsrw", anchor_walk=False) < plain - 0.1
+    assert mean_ap(*sets, rerank="gsrw") > plain - 0.01

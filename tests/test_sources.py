@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from generated import write_market
+from layouts import write_market
 from PIL import Image
 
 from reid_keras.data.decoding import decode, image_sizes

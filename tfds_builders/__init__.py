@@ -1,8 +1,13 @@
 """TFDS builders for person re-identification. Importing this package registers them with `tfds.load`."""
 
+from tfds_builders.cuhk01.builder import Cuhk01
+from tfds_builders.cuhk03.builder import Cuhk03
+from tfds_builders.dukemtmc_reid.builder import DukemtmcReid
 from tfds_builders.market1501.builder import Market1501
+from tfds_builders.msmt17.builder import Msmt17
 from tfds_builders.synthetic_pedestrians.builder import SyntheticPedestrians
+from tfds_builders.viper.builder import Viper
 
-BENCHMARKS = {builder.name: builder for builder in [Market1501]}
+BENCHMARKS = {builder.name: builder for builder in (Market1501, DukemtmcReid, Msmt17, Cuhk03, Cuhk01, Viper)}
 
 __all__ = ["BENCHMARKS", "SyntheticPedestrians"]

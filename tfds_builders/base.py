@@ -1,6 +1,7 @@
 """What all builders share: one record, and the splits train, query and gallery."""
 
 import abc
+import collections
 import dataclasses
 import io
 import re
@@ -30,13 +31,14 @@ class Protocol(tfds.core.BuilderConfig):
         family: the protocol's name; its numbered random splits share it.
         split: which of those splits this is.
         single_shot: whether scoring draws one gallery image a person.
-        official_counts: images in train, query and gallery of a complete copy.
+        official_images, official_people: the counts in train, query and gallery of a complete copy.
     """
 
     family: str = "standard"
     split: int = 0
     single_shot: bool = False
-    official_counts: tuple[int, int, int] | None = None
+    official_images: tuple[int, int, int] | None = None
+    official_people: tuple[int, int, int] | None = None
 
 
 class _OfflineInfo(tfds.core.DatasetInfo):
@@ -84,8 +86,8 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
         """The prefix under which `source` holds this data set, or None if it does not."""
 
     @abc.abstractmethod
-    def records(self, source: Source, root: str, split: str) -> Iterable[Record]:
-        """The split's images under the builder's protocol."""
+    def records(self, source: Source, root: str) -> Iterable[tuple[str, Record]]:
+        """Each image with its split under the builder's protocol."""
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         # `dl_manager.manual_dir` accepts only folders.
@@ -93,14 +95,17 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
         root = self.locate(source)
         if root is None:
             raise SourceError(f"{source.path} is not a copy of {self.name}. Expected {self.LAYOUT}.")
-        generators = {}
-        for split in SPLITS:
-            # Read now: TFDS would bury a SourceError under its own messages, and after the other splits' work.
-            records = list(self.records(source, root, split))
+        # Read now: TFDS would bury a SourceError under its own messages, and after the other splits' work.
+        splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
+        for split, record in self.records(source, root):
+            splits[split].append(record)
+        for split, records in splits.items():
             if not records:
                 raise SourceError(f"{source.path} has no {split} images. Expected {self.LAYOUT}.")
-            generators[split] = self._generate_examples(records)
-        return generators
+            name, count = collections.Counter(record.name for record in records).most_common(1)[0]
+            if count > 1:
+                raise SourceError(f"{source.path} lists {name} {count} times. Restore the data set.")
+        return {split: self._generate_examples(records) for split, records in splits.items()}
 
 
 def parse_name(pattern: re.Pattern[str], name: str, example: str) -> re.Match[str]:

@@ -23,8 +23,9 @@ class MarketLayoutBuilder(BenchmarkBuilder, skip_registration=True):
         images = [] if root is None else source.images(root + FOLDERS["train"])
         return root if any(cls.FILE_NAME.match(PurePosixPath(name).name) for name in images) else None
 
-    def records(self, source: Source, root: str, split: str) -> Iterator[Record]:
-        for name in source.images(root + FOLDERS[split]):
-            identity, camera = parse_name(self.FILE_NAME, name, self.EXAMPLE).groups()
-            if identity != JUNK_IDENTITY:
-                yield Record(source.read(name), name.removeprefix(root), identity, camera)
+    def records(self, source: Source, root: str) -> Iterator[tuple[str, Record]]:
+        for split, folder in FOLDERS.items():
+            for name in source.images(root + folder):
+                identity, camera = parse_name(self.FILE_NAME, name, self.EXAMPLE).groups()
+                if identity != JUNK_IDENTITY:
+                    yield split, Record(source.read(name), name.removeprefix(root), identity, camera)

@@ -2,11 +2,16 @@
 
 import functools
 
+# First, so that the registration hook runs before any of our modules is half imported.
 import keras
 
+from reid_keras.backbones.caffe import alexnet, googlenet
 from reid_keras.backbones.resnet import resnet
 
-BACKBONES = {f"resnet{depth}": functools.partial(resnet, depth) for depth in (18, 34, 50)}
+BACKBONES = {f"resnet{depth}": functools.partial(resnet, depth) for depth in (18, 34, 50)} | {
+    "alexnet": alexnet,
+    "googlenet": googlenet,
+}
 
 
 def build_backbone(name: str, size: tuple[int | None, int | None] = (None, None), last_stride: int = 1) -> keras.Model:

@@ -7,12 +7,16 @@ import keras
 import numpy as np
 import safetensors.numpy
 
+from reid_keras.backbones.onnx_weights import read_onnx
 from reid_keras.errors import ReidError, listing
 
 # torchvision's first ImageNet weights (BSD-3-Clause), which published re-ID figures start from.
 HUB_REPOSITORIES = {f"resnet{depth}": f"timm/resnet{depth}.tv_in1k" for depth in (18, 34, 50)}
 
+ONNX_ZOO_MODELS = {"alexnet": "bvlcalexnet", "googlenet": "inception-v1"}
+
 _TORCH_NAMES = {
+    "bias": "bias",
     "kernel": "weight",
     "gamma": "weight",
     "beta": "bias",
@@ -30,6 +34,11 @@ def find_weights(backbone: str, source: str) -> Path | None:
         if not path.is_file():
             raise ReidError(f"--backbone_weights={source} is not a file. Give a file, `imagenet` or `none`.")
         return path
+    if backbone in ONNX_ZOO_MODELS:
+        raise ReidError(
+            f"--backbone={backbone} has no weights to download. Get {ONNX_ZOO_MODELS[backbone]} from the ONNX model "
+            "zoo and give it as --backbone_weights=FILE.onnx, or give --backbone_weights=none."
+        )
     repository = HUB_REPOSITORIES[backbone]
     cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
     try:
@@ -48,7 +57,7 @@ def load_backbone_weights(backbone: keras.Model, source: str = "imagenet") -> No
     path = find_weights(backbone.name, source)
     if path is None:
         return
-    tensors = _read_safetensors(path)
+    tensors = (read_onnx if backbone.name in ONNX_ZOO_MODELS else _read_safetensors)(path)
     variables = {
         f"{layer.name}.{_TORCH_NAMES[variable.name]}": variable
         for layer in backbone.layers

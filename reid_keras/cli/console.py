@@ -9,6 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from reid_keras.evaluation.metrics import METRICS
+
 
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -45,22 +47,26 @@ def printable(name: str) -> str:
 
 
 def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
-    """A table with a row for each re-ranker, in percent."""
-    columns = ("mAP", "top1", "top5", "top10", "mINP")
-    first = next(iter(results.values()))
-    print(f"{title}: {first['queries']:,} queries, {first['skipped_queries']:,} skipped for want of a match")
-    print(f"{'rerank':<14}" + "".join(f"{column:>8}" for column in columns))
-    for name, result in results.items():
-        print(f"{name:<14}" + "".join(f"{100 * result[column]:8.2f}" for column in columns))
-    print(f"AP: {first['settings']['ap']}. Score: {first['settings']['score']}.", end=" ")
-    print(f"Matches in the query's own camera: {first['same_camera_matches']}.")
+    """A table with a row for each ranking, in percent."""
+    last = list(results.values())[-1]
+    shots = f", single-shot over {last['single_shot_draws']} draws" if "single_shot_draws" in last else ""
+    print(f"{title}: {last['queries']:,} queries, {last['skipped_queries']:,} skipped for want of a match{shots}")
+    print(f"{'score':<11}{'rerank':<13}" + "".join(f"{metric:>8}" for metric in METRICS))
+    for result in results.values():
+        settings = result["settings"]
+        print(
+            f"{settings['score']:<11}{settings['rerank']:<13}" + "".join(f"{100 * result[key]:8.2f}" for key in METRICS)
+        )
+        if "deviation" in result:
+            print(f"{'deviation':>24}" + "".join(f"{100 * result['deviation'][key]:8.2f}" for key in METRICS))
+    print(f"AP: {last['settings']['ap']}. Matches in the query's own camera: {last['same_camera_matches']}.")
     for name, result in results.items():
         if result["used_other_queries"]:
             print(f"{name} used the other queries, {'and the' if result['used_cameras'] else 'but no'} cameras.")
-    if open_set := first.get("open_set"):
+    if open_set := last.get("open_set"):
         print(f"Same person or not, by cosine: ROC area {open_set['auc']:.4f}.")
         for unit, points in (("pair", open_set["roc"][1:4]), ("search", open_set["search"])):
             found = (f"{point['true_match_rate']:.1%} at {100 * point['false_match_rate']:g}%" for point in points)
             print(f"  True at false matches a {unit}: {', '.join(found) or 'too few images to tell'}")
-    if first.get("synthetic"):
+    if last.get("synthetic"):
         print("These people are synthetic: the scores show that the tools work, not how accurate a model is.")

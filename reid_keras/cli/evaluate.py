@@ -8,8 +8,12 @@ from typing import Any
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import print_scores
 from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine, run_flags
+from reid_keras.cli.split_flags import SplitFlags
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import evaluate, open_set_metrics, read_features, write_features
+from reid_keras.evaluation.features import is_single_shot
+from reid_keras.evaluation.single_shot import evaluate_single_shot
+from reid_keras.evaluation.splits import over_splits
 from reid_keras.files import check_writable
 from reid_keras.settings import DataSettings, EvaluationSettings, MachineSettings
 from reid_keras.settings.options import Settings, option
@@ -22,7 +26,7 @@ class EvaluateFlags(Settings):
     json: bool = option(False, "Print one JSON object and nothing else.")
 
 
-FLAGS = (EvaluateFlags, ModelFlags, DataSettings, EvaluationSettings, MachineSettings)
+FLAGS = (EvaluateFlags, ModelFlags, DataSettings, SplitFlags, EvaluationSettings, MachineSettings)
 
 
 def run(arguments: Arguments) -> None:
@@ -31,9 +35,19 @@ def run(arguments: Arguments) -> None:
         raise ReidError("Nothing to score. Give --model=RUN, or --features=FILE.npz.")
     if flags.features and (arguments.read(DataSettings).data or flags.save_features):
         raise ReidError("--features replaces --data and --save_features. Leave out one or the other.")
-    trained_with = run_flags(model) if model else {}
+    splits = arguments.read(SplitFlags)
+    if splits.splits > 1 and (flags.features or flags.save_features):
+        raise ReidError("A features file holds one split. Leave out --splits.")
+    first_split = 0 if splits.splits > 1 else arguments.read(DataSettings).split
+    trained_with = run_flags(arguments, first_split) if model else {}
     settings = arguments.read(EvaluationSettings, {key: trained_with[key] for key in {"score"} & set(trained_with)})
-    result = (_score_file if flags.features else _score_model)(arguments, flags, settings)
+    if flags.features:
+        result = _score_file(arguments, flags, settings)
+    else:
+        results = [
+            _score_model(arguments, flags, settings, data) for data in splits.each(data_of_run(arguments, first_split))
+        ]
+        result = over_splits(results) if len(results) > 1 else results[0]
     if flags.json:
         print(json.dumps(result))
     else:
@@ -53,20 +67,23 @@ def _score_file(arguments: Arguments, flags: EvaluateFlags, settings: Evaluation
     else:
         query, gallery = read_features(path)
     open_set = open_set_metrics(query, gallery, head.embedding_size if head else None)
-    return evaluate(query, gallery, settings, head) | {"open_set": open_set, "protocol": "features file"}
+    score = evaluate_single_shot if is_single_shot(path) else evaluate
+    return score(query, gallery, settings, head) | {"open_set": open_set, "protocol": "features file"}
 
 
-def _score_model(arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings) -> dict[str, Any]:
-    data, output = data_of_run(arguments), Path(flags.save_features).expanduser()
+def _score_model(
+    arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings, data: DataSettings
+) -> dict[str, Any]:
+    output = Path(flags.save_features).expanduser()
     if flags.save_features:
         check_writable(output, "save_features", ".npz")
-    engine = load_engine(arguments)
+    engine = load_engine(arguments, data.split)
     from reid_keras.data.sources import load_dataset
-    from reid_keras.inference.scoring import check_test_images, embed_test_set, score_test_set
+    from reid_keras.inference.scoring import check_test_images, embed_test_set, score_features
 
     dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.trained_on)
     check_test_images(dataset)
     features = embed_test_set(engine, dataset)
     if flags.save_features:
-        write_features(output, *features, engine.model.fingerprint())
-    return score_test_set(engine, dataset, features, settings)
+        write_features(output, *features, engine.model.fingerprint(), dataset.single_shot)
+    return score_features(engine, dataset, features, {"asked": settings})["asked"]

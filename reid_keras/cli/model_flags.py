@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.errors import ReidError
-from reid_keras.runs import Run
+from reid_keras.runs import Run, split_folder
 from reid_keras.settings import DataSettings, MachineSettings
 from reid_keras.settings.flagfile import read_flagfile
 from reid_keras.settings.options import Settings, option
@@ -21,25 +21,31 @@ class ModelFlags(Settings):
     flip_average: bool | None = option(None, "Average with the mirror image. By default, as the run was set up.")
 
 
-def load_engine(arguments: Arguments) -> "Engine":
+def load_engine(arguments: Arguments, split: int | None = None) -> "Engine":
     flags, machine = arguments.read(ModelFlags), arguments.read(MachineSettings)
     arguments.require("model")
-    run = Run.trained(flags.model)
+    run = _run(arguments, split)
     import_tensorflow_quietly()
     from reid_keras.inference.engine import Engine
 
     return Engine.load(run.folder, machine.precision, flags.flip_average)
 
 
-def run_flags(model: str) -> dict[str, str]:
+def _run(arguments: Arguments, split: int | None) -> Run:
+    """--model, or if that holds a run for each split, the one for `split`."""
+    model = arguments.read(ModelFlags).model
+    return Run.trained(model if split is None else split_folder(model, split, if_present=True))
+
+
+def run_flags(arguments: Arguments, split: int | None = None) -> dict[str, str]:
     """What the run was trained with, if its flags.cfg is still beside the model."""
-    path = Run.trained(model).flags
+    path = _run(arguments, split).flags
     return {flag.name: flag.value or "" for flag in read_flagfile(path)} if path.is_file() else {}
 
 
-def data_of_run(arguments: Arguments) -> DataSettings:
+def data_of_run(arguments: Arguments, split: int | None = None) -> DataSettings:
     """--data, by default the run's own."""
-    own = run_flags(arguments.read(ModelFlags).model).get("data", "")
+    own = run_flags(arguments, split).get("data", "")
     data = arguments.read(DataSettings, {"data": own})
     if not data.data:
         raise ReidError("--data is missing. Give a benchmark's folder or zip file.")

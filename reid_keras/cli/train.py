@@ -6,6 +6,7 @@ from typing import Any
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly, print_scores
+from reid_keras.cli.split_flags import SplitFlags
 from reid_keras.runs import Run
 from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.settings.options import Settings, option
@@ -18,7 +19,7 @@ class TrainFlags(Settings):
 
 
 _PARTS: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Recipe)}
-FLAGS = (TrainFlags, MachineSettings, *_PARTS.values())
+FLAGS = (TrainFlags, SplitFlags, MachineSettings, *_PARTS.values())
 
 
 def read_recipe(arguments: Arguments) -> Recipe:
@@ -28,14 +29,19 @@ def read_recipe(arguments: Arguments) -> Recipe:
 def run(arguments: Arguments) -> None:
     recipe, machine = read_recipe(arguments), arguments.read(MachineSettings)
     arguments.require("data", "output_dir")
-    recipe = dataclasses.replace(recipe, data=recipe.data.located())
+    sources = arguments.read(SplitFlags).each(recipe.data.located())
     folder = Path(arguments.read(TrainFlags).output_dir).expanduser()
-    check_run_folder(Run(folder), recipe)
+    recipe = dataclasses.replace(recipe, data=sources[0])
+    if len(sources) == 1:
+        check_run_folder(Run(folder), recipe)
     import_tensorflow_quietly()
     from reid_keras.training.pipeline import train
+    from reid_keras.training.splits import train_splits
 
-    metrics = train(recipe, folder, machine)
+    metrics = (
+        train(recipe, folder, machine) if len(sources) == 1 else train_splits(recipe, len(sources), folder, machine)
+    )
     if "validation" in metrics:
         print_scores("Held-out training people", metrics["validation"])
     print_scores(metrics["test"]["none"]["protocol"], metrics["test"])
-    print(f"The model and its scores are in {folder}")
+    print(f"The results are in {folder}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,17 @@ class Records:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Several data sets as one. Their people and cameras stay apart, whatever they are called."""
+        if len(parts) == 1:
+            return parts[0]
+        text = (
+            np.concatenate([np.strings.add(f"{index}:", getattr(part, column)) for index, part in enumerate(parts)])
+            for column in ("names", "identities", "cameras")
+        )
+        return cls(np.concatenate([part.images for part in parts]), *text)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.identities.tobytes() + self.cameras.tobytes())

@@ -4,6 +4,9 @@ import numpy as np
 
 from reid_keras.errors import ReidError
 
+# With mined negatives, each person drawn is followed by this many people who look like their probe.
+_LOOK_ALIKES = 4
+
 
 class IdentitySampler:
     """Rows come person by person, and each person's first image is the probe.
@@ -26,10 +29,24 @@ class IdentitySampler:
         self._cameras = np.zeros(len(identities)) if cameras is None else cameras
         self._rows = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
         self._chances = np.sqrt(counts) / np.sqrt(counts).sum()
+        # Optionally, for each image the rows of other people's images that look like it.
+        self.hard_negatives: list[np.ndarray] | None = None
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         people = rng.choice(self.people, self.people_per_batch, replace=False, p=self._chances)
-        return np.concatenate([self._images_of(person, rng) for person in people])
+        if self.hard_negatives is None:
+            return np.concatenate([self._images_of(person, rng) for person in people])
+        batch: dict[int, np.ndarray] = {}
+        for person in people:
+            if person in batch:
+                continue
+            batch[person] = self._images_of(person, rng)
+            for row in rng.permutation(self.hard_negatives[batch[person][0]])[:_LOOK_ALIKES]:
+                rows = self._images_of(self.labels[row], rng)
+                if row not in rows[1:]:
+                    rows[:2] = rows[1] if rows[0] == row else rows[0], row
+                batch.setdefault(self.labels[row], rows)
+        return np.concatenate(list(batch.values())[: self.people_per_batch])
 
     def _images_of(self, person: int, rng: np.random.Generator) -> np.ndarray:
         rows = rng.permutation(self._rows[person])

@@ -25,20 +25,24 @@ log = logging.getLogger(__name__)
 def load_dataset(
     settings: DataSettings, cache_dir: str | Path = MachineSettings.cache_dir, trained_on: Collection[str] = ()
 ) -> Dataset:
-    """`trained_on` holds the `Dataset.config`s of a model. One of this data set is the default protocol and split."""
+    """`trained_on` holds the `Dataset.config`s of a model. If one is of this data set, it is the only split allowed."""
     try:
         builder = _prepare(settings, Path(cache_dir).expanduser(), trained_on)
     except SourceError as error:
         raise ReidError(f"--data: {error}") from error
     config = builder.builder_config
     splits = [_read_split(builder, split) for split in SPLITS]
-    protocol, counts = f"{builder.name}/{config.name}", tuple(map(len, splits))
-    official = config.official_counts in (None, counts)
-    if not official:
-        log.warning(
-            f"{settings.data} has {counts} train, query and gallery images, but {protocol} has "
-            f"{config.official_counts}. Its scores are not the benchmark's, and are labelled so."
-        )
+    protocol, official = f"{builder.name}/{config.name}", True
+    for unit, expected, found in (
+        ("images", config.official_images, tuple(map(len, splits))),
+        ("people", config.official_people, tuple(len(set(split.identities)) for split in splits)),
+    ):
+        if expected not in (None, found):
+            official = False
+            log.warning(
+                f"{settings.data} has {found} train, query and gallery {unit}, but {protocol} has {expected}. "
+                "Its scores are not the benchmark's, and are labelled so."
+            )
     train, query, gallery = splits
     return Dataset(train, query, gallery, protocol, official, settings.data == SYNTHETIC, config.single_shot)
 
@@ -77,7 +81,8 @@ def _recognise(source: Source) -> Any:
 
 def _choose_protocol(builder_class: Any, settings: DataSettings, trained_on: Collection[str]) -> Any:
     configs = builder_class.BUILDER_CONFIGS
-    default = next((each for each in configs if f"{builder_class.name}/{each.name}" in trained_on), configs[0])
+    seen = [config for config in configs if f"{builder_class.name}/{config.name}" in trained_on]
+    default = (seen or configs)[0]
     family = settings.protocol or default.family
     split = settings.split if settings.split is not None else default.split if family == default.family else 0
     splits = [config for config in configs if config.family == family]
@@ -86,7 +91,13 @@ def _choose_protocol(builder_class: Any, settings: DataSettings, trained_on: Col
         raise ReidError(f"--protocol={family} is not a protocol of {builder_class.name}. Choose from {known}.")
     if split >= len(splits):
         raise ReidError(f"--split={split} is out of range. {family} has splits 0 to {len(splits) - 1}.")
-    return splits[split]
+    chosen = splits[split]
+    if seen not in ([], [chosen]):
+        raise ReidError(
+            f"The model was trained on {builder_class.name}/{default.name}, whose training people are among the test "
+            f"people of {chosen.name}. Use --protocol={default.family} --split={default.split}, or another model."
+        )
+    return chosen
 
 
 def _read_split(builder: Any, split: str) -> Records:

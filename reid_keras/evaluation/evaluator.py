@@ -17,6 +17,15 @@ from reid_keras.settings import EvaluationSettings
 _WHOLE_SET_RERANKERS = ("k_reciprocal", "graph_walk")
 
 
+def settings_in_effect(settings: EvaluationSettings | None, head: Head | None) -> EvaluationSettings:
+    """The cosine stands in where there is no head, or the re-ranker cannot use one."""
+    settings = settings or EvaluationSettings()
+    headless = head is None or settings.rerank in _WHOLE_SET_RERANKERS
+    if (settings.uses_head and headless) or settings.rerank == "graph_walk":
+        return settings.replace(score="cosine")
+    return settings
+
+
 def evaluate(
     query: LabelledFeatures,
     gallery: LabelledFeatures,
@@ -24,16 +33,13 @@ def evaluate(
     head: Head | None = None,
 ) -> dict[str, Any]:
     """The ranking metrics, as fractions, with the rules and settings behind them."""
-    settings = settings or EvaluationSettings()
-    whole_set = settings.rerank in _WHOLE_SET_RERANKERS
-    if (settings.score == "head" and (head is None or whole_set)) or settings.rerank == "graph_walk":
-        settings = settings.replace(score="cosine")
+    settings = settings_in_effect(settings, head)
     several_cameras = camera_codes(query, gallery) is not None
     blocks = _rank(query, gallery, settings, head or Head(cosine_affinities))
     return summarize(match_ranks(blocks, query, gallery), settings.ap) | {
         "gallery_images": len(gallery),
         "same_camera_matches": "ignored" if several_cameras else "counted",
-        "used_other_queries": whole_set,
+        "used_other_queries": settings.rerank in _WHOLE_SET_RERANKERS,
         "used_cameras": settings.rerank == "graph_walk" and settings.use_cameras and several_cameras,
         "settings": dataclasses.asdict(settings),
     }
@@ -45,6 +51,8 @@ def _rank(
     queries, candidates = query.features, gallery.features
     if settings.score == "head":
         blocks = head.all_pairs(queries, candidates)
+    elif settings.score == "shortlist":
+        blocks = similarity.cosine(head.embeddings(queries), head.embeddings(candidates))
     else:
         queries, candidates = head.embeddings(queries), head.embeddings(candidates)
         if settings.rerank == "graph_walk":
@@ -62,4 +70,6 @@ def _rank(
     if settings.rerank == "gsrw":
         walk = functools.partial(head.walk, anchor=settings.anchor_walk)
         return rescore_shortlists(blocks, queries, candidates, walk, settings.shortlist)
+    if settings.score == "shortlist":
+        return rescore_shortlists(blocks, queries, candidates, head.score, settings.shortlist)
     return blocks

@@ -35,9 +35,20 @@ class LabelledFeatures:
         is_query[np.unique(np.rec.fromarrays([self.identities, cameras]), return_index=True)[1]] = True
         return self.take(is_query), self.take(~is_query)
 
+    def split_by_camera(self) -> tuple[Self, Self]:
+        """As the two-view data sets do: the first camera's images are the queries."""
+        is_query = np.asarray(self.cameras) == np.unique(np.asarray(self.cameras))[0]
+        return self.take(is_query), self.take(~is_query)
 
-def write_features(path: Path, query: LabelledFeatures, gallery: LabelledFeatures, model_id: str = "") -> None:
-    arrays = {"format_version": np.array(FORMAT_VERSION), "model_id": np.array(model_id)}
+
+def write_features(
+    path: Path, query: LabelledFeatures, gallery: LabelledFeatures, model_id: str = "", single_shot: bool = False
+) -> None:
+    arrays = {
+        "format_version": np.array(FORMAT_VERSION),
+        "model_id": np.array(model_id),
+        "single_shot": np.array(single_shot),
+    }
     for side, part in zip(SIDES, (query, gallery), strict=True):
         arrays |= {side: part.features, f"{side}_id": part.identities}
         if part.cameras is not None:
@@ -62,6 +73,12 @@ def read_features(path: str | Path, model_id: str = "") -> tuple[LabelledFeature
             "Embed both with one model."
         )
     return query, gallery
+
+
+def is_single_shot(path: Path) -> bool:
+    """Whether a file that `read_features` accepts asks for the single-shot protocol."""
+    with np.load(path) as archive:
+        return bool(archive.get("single_shot", False))
 
 
 def _read_side(path: str | Path, arrays: dict[str, np.ndarray], side: str) -> LabelledFeatures:

@@ -10,6 +10,7 @@ from reid_keras.evaluation.features import LabelledFeatures
 from reid_keras.evaluation.matches import true_matches
 from reid_keras.ranking.similarity import ScoreBlocks
 
+METRICS = ("mAP", "top1", "top5", "top10", "mINP")
 CMC_LENGTH = 50
 
 

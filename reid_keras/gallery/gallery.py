@@ -64,9 +64,7 @@ class Gallery:
                 with atomic(folder) as draft:
                     draft.mkdir()
                     shutil.copyfile(run.model, Run(draft).model)
-                    Store.create(
-                        draft / _DATABASE, model_id, engine.model.feature_size, engine.model.settings.embedding_size
-                    )
+                    Store.create(draft / _DATABASE, model_id, engine.model.feature_size, engine.model.embedding_size)
         except OSError as error:
             if not cls.exists(folder):  # Else another writer was first.
                 raise ReidError(

@@ -5,6 +5,16 @@ import keras  # noqa: F401
 
 from reid_keras.layers.affinity import PairwiseAffinity
 from reid_keras.layers.augmentation import Augmentation
+from reid_keras.layers.correspondence import ConcatenationHead, PyramidHead
 from reid_keras.layers.random_walk import GroupShuffle, RandomWalk
+from reid_keras.layers.slim_head import SlimHead
 
-__all__ = ["Augmentation", "GroupShuffle", "PairwiseAffinity", "RandomWalk"]
+__all__ = [
+    "Augmentation",
+    "ConcatenationHead",
+    "GroupShuffle",
+    "PairwiseAffinity",
+    "PyramidHead",
+    "RandomWalk",
+    "SlimHead",
+]

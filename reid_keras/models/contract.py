@@ -23,14 +23,20 @@ Encoder = Callable[..., Encoded]
 class ReidModel(keras.Model):
     """Calling it maps RGB pixels (0-255) of any size to features [batch, F].
 
-    The first `settings.embedding_size` features are the embedding. Any others are for `affinities` alone.
+    Attributes:
+        feature_size: F.
+        embedding_size: how many leading features are the embedding. Any others are for `affinities` alone.
+        pair_size: values that `affinities` holds for each pair, by which callers size their blocks.
+        lineage: each data set behind its weights, as `builder/config`, with the number of people held out.
     """
 
-    def __init__(self, settings: ModelSettings, **kwargs: Any) -> None:
+    def __init__(self, settings: ModelSettings, encoder: keras.Model | None = None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.settings = settings
-        self.trained_on: frozenset[str] = frozenset()  # Data sets, as `builder/config`.
-        self.encoder = build_encoder(settings)
+        self.lineage: frozenset[tuple[str, int]] = frozenset()
+        self.encoder = encoder or build_encoder(settings)
+        self.feature_size = self.embedding_size = self.encoder.output["embedding"].shape[1]
+        self.pair_size = settings.groups
         self.resize = keras.layers.Resizing(settings.height, settings.width, antialias=True, dtype="float32")
         self.walk = RandomWalk(settings.walk_lambda, settings.walk_steps)
         self.built = True
@@ -40,8 +46,8 @@ class ReidModel(keras.Model):
         return self.encoder.get_layer(self.settings.backbone)
 
     @property
-    def feature_size(self) -> int:
-        return self.settings.embedding_size
+    def trained_on(self) -> set[str]:
+        return {config for config, _ in self.lineage}
 
     def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
         """Same-person logits [..., K, n, m] of features [..., n, F] against [..., m, F], in K groups."""
@@ -58,7 +64,10 @@ class ReidModel(keras.Model):
         encoded = encoder(pixels, training=False)
         if self.settings.flip_average:
             mirrored = encoder(ops.flip(pixels, axis=2), training=False)
-            encoded = encoded | {"embedding": (encoded["embedding"] + mirrored["embedding"]) / 2}
+            # A mixture also has its members' embeddings.
+            encoded = encoded | {
+                key: (encoded[key] + mirrored[key]) / 2 for key in encoded if key.endswith("embedding")
+            }
         return encoded
 
     def call(self, images: KerasTensor, training: bool = False) -> KerasTensor:
@@ -83,12 +92,16 @@ class ReidModel(keras.Model):
         return {
             "format_version": FORMAT_VERSION,
             "settings": dataclasses.asdict(self.settings),
-            "trained_on": sorted(self.trained_on),
+            "lineage": [list(stage) for stage in sorted(self.lineage)],
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         check_version(config["format_version"], FORMAT_VERSION, "This model")
-        model = cls(ModelSettings(**config["settings"]))
-        model.trained_on = frozenset(config["trained_on"])
+        model = cls._construct(ModelSettings(**config["settings"]), config)
+        model.lineage = frozenset(map(tuple, config["lineage"]))
         return model
+
+    @classmethod
+    def _construct(cls, settings: ModelSettings, config: dict[str, Any]) -> Self:
+        return cls(settings)

@@ -18,9 +18,9 @@ class GSRW(ReidModel):
     def __init__(self, settings: ModelSettings, **kwargs: Any) -> None:
         super().__init__(settings, **kwargs)
         self.head = PairwiseAffinity(settings.groups, settings.dropout, name="head")
-        self.head.build((None, settings.embedding_size))
+        self.head.build((None, self.embedding_size))
 
     def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
         # The head's batch norm starts out expecting entries near 1, and a unit vector's are far smaller.
-        scale = math.sqrt(self.settings.embedding_size) if self.settings.neck else 1.0
+        scale = math.sqrt(self.embedding_size) if self.settings.neck else 1.0
         return self.head(left * scale, right * scale, training=training)

@@ -2,7 +2,7 @@
 
 import contextlib
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import keras
@@ -10,11 +10,13 @@ import keras
 from reid_keras.errors import ReidError
 from reid_keras.layers import augmentation  # noqa: F401
 from reid_keras.models.contract import ReidModel
+from reid_keras.models.dcsl import DCSL
 from reid_keras.models.gsrw import GSRW
+from reid_keras.models.mixture import Mixture
 from reid_keras.runs import Run
 from reid_keras.settings import ModelSettings
 
-ARCHITECTURES = {"gsrw": GSRW}
+ARCHITECTURES = {"gsrw": GSRW, "dcsl": DCSL}
 
 
 @contextlib.contextmanager
@@ -27,9 +29,11 @@ def _policy(precision: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def build_model(settings: ModelSettings, precision: str = "float32") -> ReidModel:
+def build_model(settings: ModelSettings, precision: str = "float32", members: Sequence[ReidModel] = ()) -> ReidModel:
     """An untrained model whose backbone computes in `precision`. Weights and heads are always float32."""
     with _policy(precision):
+        if settings.architecture == "mixture":
+            return Mixture(settings, members)
         return ARCHITECTURES[settings.architecture](settings)
 
 

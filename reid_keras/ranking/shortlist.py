@@ -15,9 +15,8 @@ Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
 _CHUNK_ELEMENTS = 2**20
-_TILE = 1024
 # In logits. Chosen on held-out training people of Market-1501.
-_ANCHOR_MARGIN = 3.0
+_ANCHOR_MARGIN = 4.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +40,14 @@ class Head:
 
     def all_pairs(self, query: np.ndarray, gallery: np.ndarray) -> ScoreBlocks:
         """Logits of every query against every gallery image, averaged over the groups."""
-        tiles = [gallery[None, start : start + _TILE] for start in range(0, len(gallery), _TILE)]
         for rows in row_blocks(len(query), len(gallery)):
-            yield np.hstack([self.affinities(query[None, rows], tile)[0].mean(axis=0) for tile in tiles])
+            yield self.affinities(query[None, rows], gallery[None])[0].mean(axis=0)
 
     def score(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Logits [batch, n] of candidates [batch, n, F], averaged over each query's pictures [batch, p, F]."""
         return self.affinities(queries, candidates).mean(axis=(1, 2))
 
-    def walk(self, queries: np.ndarray, candidates: np.ndarray, anchor: bool = False) -> np.ndarray:
+    def walk(self, queries: np.ndarray, candidates: np.ndarray, anchor: bool = True) -> np.ndarray:
         """`score` after the walk, averaged over all K x K pairings of groups.
 
         The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.

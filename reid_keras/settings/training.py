@@ -11,19 +11,23 @@ from reid_keras.settings.search import LEAST_CALIBRATION_PEOPLE
 SYNTHETIC = "synthetic"
 
 
+def paths(flag_value: str) -> list[str]:
+    return [path.strip() for path in flag_value.split(",") if path.strip()]
+
+
 @dataclasses.dataclass(frozen=True)
 class DataSettings(Settings):
     data: str = option("", "A benchmark's folder or zip file, or `synthetic`.")
     protocol: str = option("", "The benchmark's protocol; empty takes its first.")
     split: int | None = option(None, "Which of the protocol's random splits; by default the first.", low=0)
 
-    def located(self) -> Self:
+    def located(self, flag: str = "data") -> Self:
         """With an absolute path, which holds from any working directory."""
         if self.data == SYNTHETIC:
             return self
         path = Path(self.data).expanduser()
         if not self.data or not path.exists():
-            raise ReidError(f"--data={self.data} does not exist. Give a benchmark's folder or zip file.")
+            raise ReidError(f"--{flag}={self.data} does not exist. Give a benchmark's folder or zip file.")
         return self.replace(data=str(path.resolve()))
 
 
@@ -39,12 +43,15 @@ class AugmentationSettings(Settings):
 class ObjectiveSettings(Settings):
     identity_weight: float = option(1.0, "Weight of the identity loss.", low=0)
     label_smoothing: float = option(0.1, "Label smoothing of the identity loss.", low=0, high=1)
-    identity_scale: float = option(0.0, "Scale of a cosine classifier; 0 takes a linear one.", low=0)
-    identity_margin: float = option(0.0, "Margin taken off the right person's cosine.", low=0, high=1)
+    identity_scale: float = option(16.0, "Scale of a cosine classifier; 0 takes a linear one.", low=0)
+    identity_margin: float = option(
+        0.35, "Margin that a cosine classifier takes off the right person's cosine.", low=0, high=1
+    )
     triplet_weight: float = option(1.0, "Weight of the triplet loss.", low=0)
     triplet_mining: str = option("batch_hard", "How triplets are chosen.", ("batch_hard", "semi_hard"))
     triplet_margin: float = option(0.0, "Margin of the triplet loss; 0 takes the soft margin.", low=0)
     pair_weight: float = option(1.0, "Weight of the cross-entropy on unrefined pairs.", low=0)
+    negatives_per_positive: int = option(0, "Negative pairs scored for each positive; 0 scores all pairs.", low=0)
     walk_weight: float = option(1.0, "Weight of the cross-entropy on pairs refined by the walk.", low=0)
     walk_start: float = option(0.3, "Share of the run before the walk loss is phased in.", low=0, high=0.9)
     group_shuffle: bool = option(True, "Walk all K x K pairings of groups, not only the K matching ones.")
@@ -54,8 +61,8 @@ class ObjectiveSettings(Settings):
         super().__post_init__()
         if not (self.identity_weight or self.triplet_weight or self.pair_weight or self.walk_weight):
             raise ReidError("Every loss has weight 0. Raise one, such as --identity_weight.")
-        if self.identity_margin and not self.identity_scale:
-            raise ReidError("--identity_margin needs a cosine classifier. Set --identity_scale, say to 16.")
+        if self.negatives_per_positive and self.walk_weight:
+            raise ReidError("The walk loss needs all pairs. Set --negatives_per_positive=0 or --walk_weight=0.")
 
     @property
     def trains_head(self) -> bool:
@@ -66,6 +73,9 @@ class ObjectiveSettings(Settings):
 class TrainingSettings(Settings):
     backbone_weights: str = option("imagenet", "`imagenet`, `none`, or a file of the backbone's weights.")
     init_from: str = option("", "A finished run whose weights this one starts from.")
+    members: str = option("", "For a mixture: finished runs, separated by commas.")
+    also_train_on: str = option("", "More data sets, separated by commas, whose training people join those of --data.")
+    mine_negatives: bool = option(False, "Build batches around the negatives that --init_from's model finds hardest.")
     holdout_people: int = option(0, "Training people kept out of training, to validate and calibrate on.", low=0)
     epochs: int = option(14, "Passes over the training images.", low=1)
     people_per_batch: int = option(16, "P, the people in a batch.", low=2)
@@ -74,11 +84,15 @@ class TrainingSettings(Settings):
     learning_rate: float = option(7e-4, "Peak learning rate.", low=0)
     weight_decay: float = option(0.05, "Decoupled weight decay of the kernels.", low=0)
     warmup: float = option(0.1, "Share of the run in which the learning rate rises.", low=0, high=0.9)
-    decay: str = option("linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "step"))
+    decay: str = option(
+        "linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "polynomial", "step")
+    )
     seed: int = option(0, "Seed of the weights, batches and augmentation.", low=0, high=2**31 - 2)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.mine_negatives and not self.init_from:
+            raise ReidError("--mine_negatives needs a trained model. Give its run as --init_from.")
         if 0 < self.holdout_people < LEAST_CALIBRATION_PEOPLE:
             raise ReidError(
                 f"--holdout_people={self.holdout_people} is too few. Give 0, or at least {LEAST_CALIBRATION_PEOPLE}."
@@ -95,6 +109,16 @@ class Recipe:
     objective: ObjectiveSettings = dataclasses.field(default_factory=ObjectiveSettings)
     training: TrainingSettings = dataclasses.field(default_factory=TrainingSettings)
     evaluation: EvaluationSettings = dataclasses.field(default_factory=EvaluationSettings)
+
+    def __post_init__(self) -> None:
+        training, objective = self.training, self.objective
+        if self.model.architecture != "mixture":
+            if training.members:
+                raise ReidError("--members is for a mixture. Add --architecture=mixture.")
+        elif not training.init_from and len(paths(training.members)) < 2:
+            raise ReidError("A mixture needs two or more finished runs. Give them as --members=RUN,RUN.")
+        elif objective.identity_weight or objective.triplet_weight:
+            raise ReidError("A mixture trains only its gate, on pairs. Set --identity_weight=0 --triplet_weight=0.")
 
     def flag_values(self) -> dict[str, object]:
         return {

@@ -4,12 +4,14 @@ import dataclasses
 from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor, ops
 
 from reid_keras.layers import Augmentation
 from reid_keras.losses import IdentityLoss
 from reid_keras.models import ReidModel
 from reid_keras.models.contract import Encoder
+from reid_keras.ranking.similarity import unit
 from reid_keras.settings import Recipe
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.objective import TRIPLET_LOSSES, head_losses, loss_weights
@@ -33,17 +35,20 @@ class Learner(keras.Model):
         self.augmentation = Augmentation(shape.height, shape.width, **dataclasses.asdict(recipe.augmentation))
         if objective.identity_weight:
             self.identity_loss = IdentityLoss(
-                batches.sampler.people,
-                shape.stripes,
-                objective.label_smoothing,
-                objective.identity_scale,
-                objective.identity_margin,
+                batches.sampler.people, objective.label_smoothing, objective.identity_scale, objective.identity_margin
             )
-            self.identity_loss.build((None, shape.embedding_size))
+            self.identity_loss.build((None, model.embedding_size))
         # Our own count: under JAX, a loss cannot see the optimizer's.
         self.steps_done = self.add_weight((), "zeros", dtype="int32", trainable=False, name="steps_done")
         self.built = True
         self.compile(optimizer=build_optimizer(recipe.training, self.total_steps, optimizers))
+
+    def start_classifier_at(self, embeddings: np.ndarray, labels: np.ndarray) -> None:
+        """Puts each person's prototype at their mean embedding. A random one would undo a trained backbone."""
+        if self.objective.identity_weight:
+            sums = np.zeros(self.identity_loss.kernel.shape[::-1], np.float32)
+            np.add.at(sums, labels, unit(embeddings))
+            self.identity_loss.kernel.assign(unit(sums).T)
 
     def call(self, inputs: tuple[KerasTensor, KerasTensor], training: bool = False) -> dict[str, KerasTensor]:
         return self.forward(inputs, self.model.encoder, training)
@@ -54,7 +59,7 @@ class Learner(keras.Model):
         """The work that is done image by image."""
         encoded = encoder(self.augmentation(*inputs), training=training)
         features = self.model.describe(encoded, training)
-        return {"pooled": encoded["pooled"], "embedding": encoded["embedding"], "features": features}
+        return {key: encoded[key] for key in ("pooled", "embedding") if key in encoded} | {"features": features}
 
     def loss_terms(
         self, outputs: dict[str, KerasTensor], labels: KerasTensor, training: bool

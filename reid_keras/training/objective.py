@@ -29,6 +29,12 @@ def head_losses(
 ) -> dict[str, KerasTensor]:
     """`pair` on all probe-gallery and gallery-gallery pairs; `walk` on the refined probe-gallery pairs."""
     probes, gallery = probes_and_gallery(features, images_per_person)
+    if settings.negatives_per_positive:
+        return {
+            "pair": _sampled_pair_loss(
+                model, probes, gallery, images_per_person - 1, settings.negatives_per_positive, training
+            )
+        }
     probe_labels, gallery_labels = probes_and_gallery(labels, images_per_person)
     people, size = ops.shape(probes)[0], ops.shape(gallery)[0]
     logits = model.affinities(ops.concatenate([probes, gallery]), gallery, training=training)
@@ -44,6 +50,18 @@ def head_losses(
         affinities = ops.stop_gradient(affinities) if settings.detach_walk else affinities
         losses["walk"] = pair_loss(model.walk(scores, affinities), targets)
     return losses
+
+
+def _sampled_pair_loss(
+    model: ReidModel, probes: KerasTensor, gallery: KerasTensor, shots: int, negatives: int, training: bool
+) -> KerasTensor:
+    """Each probe against its own person's gallery images, and those of the `negatives` people after it."""
+    by_person = ops.reshape(gallery, (-1, shots, gallery.shape[-1]))
+    candidates = ops.concatenate([ops.roll(by_person, -offset, axis=0) for offset in range(negatives + 1)], axis=1)
+    logits = model.affinities(probes[:, None], candidates, training=training)
+    # In a batch of few people, an offset can come round to the probe's own.
+    offsets = ops.arange((negatives + 1) * shots) // shots
+    return pair_loss(logits, ops.equal(offsets % ops.shape(probes)[0], 0))
 
 
 def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str, KerasTensor | float]:

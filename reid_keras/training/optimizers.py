@@ -15,6 +15,7 @@ _ARGUMENTS = {"adamw": {"beta_2": 0.99, "epsilon": 1e-8}, "sgd": {"momentum": 0.
 _DECAYS = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + ops.cos(math.pi * done)) / 2,
+    "polynomial": lambda done: ops.sqrt(1 - done),
     "step": lambda done: ops.where(done < 0.5, 1.0, 0.1),
 }
 

@@ -20,21 +20,26 @@ def check_run_folder(run: Run, recipe: Recipe) -> None:
     if run.metrics.exists():
         raise ReidError(f"{given} holds a finished run, which is never overwritten. Choose a new folder.")
     if run.checkpoint.exists():
-        before = {name: flag_text(value) for name, value in Recipe().flag_values().items()}
-        before |= {flag.name: flag.value or "" for flag in read_flagfile(run.flags)}
-        now = {name: flag_text(value) for name, value in recipe.flag_values().items()}
-        changed = [
-            f"--{name} was {before.get(name) or 'unset'} and is now {now.get(name) or 'unset'}"
-            for name in before | now
-            if before.get(name) != now.get(name)
-        ]
-        if changed:
-            raise ReidError(
-                f"{given} holds a run with other flags. Restore them, or choose a new folder.{listing(changed)}"
-            )
+        check_same_flags(run, recipe)
     elif run.folder.is_dir() and not _started_by_us(run) and any(p.name[0] != "." for p in run.folder.iterdir()):
         raise ReidError(f"{given} holds other files. Choose a new or empty folder.")
     check_writable(run.flags, "output_dir")
+
+
+def check_same_flags(run: Run, recipe: Recipe) -> None:
+    before = {name: flag_text(value) for name, value in Recipe().flag_values().items()}
+    before |= {flag.name: flag.value or "" for flag in read_flagfile(run.flags)}
+    now = {name: flag_text(value) for name, value in recipe.flag_values().items()}
+    changed = [
+        f"--{name} was {before.get(name) or 'unset'} and is now {now.get(name) or 'unset'}"
+        for name in before | now
+        if before.get(name) != now.get(name)
+    ]
+    if changed:
+        raise ReidError(
+            f"--output_dir={run.folder} holds a run with other flags. "
+            f"Restore them, or choose a new folder.{listing(changed)}"
+        )
 
 
 @contextlib.contextmanager

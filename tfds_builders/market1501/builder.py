@@ -10,6 +10,7 @@ class Market1501(MarketLayoutBuilder):
     Junk boxes (identity -1) are left out. Distractors (identity 0000) stay in the gallery.
     """
 
-    BUILDER_CONFIGS = (Protocol(name="standard", official_counts=(12_936, 3_368, 15_913)),)
+    BUILDER_CONFIGS = (Protocol(name="standard", official_images=(12_936, 3_368, 15_913)),)
     FILE_NAME = re.compile(r"(-1|\d+)_c(\d+)s\d")
     EXAMPLE = "0002_c1s1_000451_03.jpg"
+    LAYOUT = f"{MarketLayoutBuilder.LAYOUT}, with names like {EXAMPLE}"

@@ -1,4 +1,4 @@
-"""Checks against references that the tests cannot carry: Market-1501's own answers, and timm's activations."""
+"""Checks against references that the tests cannot carry: the benchmarks' own files, and timm's activations."""
 
 import argparse
 import tempfile
@@ -13,6 +13,9 @@ from reid_keras.data.sources import load_dataset
 from reid_keras.evaluation import LabelledFeatures
 from reid_keras.evaluation.matches import true_matches
 from reid_keras.settings import DataSettings
+from tfds_builders import BENCHMARKS
+from tfds_builders.base import SPLITS
+from tfds_builders.cuhk03.mat_files import new_protocol_splits
 from tools.benchmarks.timing import ask_peer
 
 
@@ -34,6 +37,18 @@ def check_answers(market: Path) -> None:
     print(f"True and ignored matches agree with gt_query for {agreed:,} of {len(dataset.query):,} queries")
 
 
+def check_cuhk03(folder: Path) -> None:
+    for config in BENCHMARKS["cuhk03"].BUILDER_CONFIGS:
+        if not config.single_shot:
+            file = folder / f"cuhk03_new_protocol_config_{config.family.removesuffix('_767')}.mat"
+            splits = new_protocol_splits(file.read_bytes())
+            names = [[name for name in splits if splits[name] == split] for split in SPLITS]
+            people = [len({name[:5] for name in each}) for each in names]
+            print(
+                f"{config.name}: {tuple(map(len, names))} images of {people} people; published {config.official_images}"
+            )
+
+
 def check_activations(peer: str) -> None:
     pixels = np.random.default_rng(0).uniform(0, 255, (2, 256, 128, 3)).astype(np.float32)
     for name, last_stride in [("resnet18", 1), ("resnet18", 2), ("resnet34", 2), ("resnet50", 1), ("resnet50", 2)]:
@@ -50,9 +65,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--market", type=Path, help="The folder that holds gt_query.")
     parser.add_argument("--peer", help="A Python that has timm.")
+    parser.add_argument("--cuhk03", type=Path, help="The folder that holds the 767/700 protocol files.")
     options = parser.parse_args()
     if options.market:
         check_answers(options.market)
+    if options.cuhk03:
+        check_cuhk03(options.cuhk03)
     if options.peer:
         check_activations(options.peer)
 

@@ -33,7 +33,7 @@ def main() -> None:
                 right = matched & (np.array([result.hits[0].person for result in results]) == query.identities)
                 print(
                     f"{len(rows):,} pictures, asked {rate:.0%}: {matched[is_absent].mean():.2%} of {is_absent.sum():,} "
-                    f"searches for absent people matched; {right[~is_absent].mean():.1%} of the others found their person"
+                    f"searches for absent people matched; {right[~is_absent].mean():.1%} of the rest were found"
                 )
 
 

@@ -49,9 +49,7 @@ def search(folder: Path, queries: np.ndarray, exact: np.ndarray) -> None:
     print(f"Loading TensorFlow and the model, and a first search: {time.perf_counter() - opened:.1f} s")
     each = iter(queries)
     print(f"Search, median: {1000 * median_seconds(lambda: gallery.search_features([next(each)]), QUERIES, 0):.1f} ms")
-    print(
-        f"Search, many at once: {1000 * median_seconds(lambda: gallery.search_features(queries), 1, 0) / QUERIES:.1f} ms each"
-    )
+    print(f"Many at once: {1000 * median_seconds(lambda: gallery.search_features(queries), 1, 0) / QUERIES:.1f} ms")
     shortlists = gallery.search_features(queries, SearchSettings(top=75))
     recall = np.mean(
         [np.isin(rows, [int(hit.name) for hit in found.hits]) for rows, found in zip(exact, shortlists, strict=True)]

@@ -1,0 +1,89 @@
+"""Generated people in each benchmark's real layout."""
+
+import io
+import itertools
+
+import h5py
+import numpy as np
+import scipy.io
+from PIL import Image
+
+from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
+
+
+def _save(path, person, camera, shot):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _picture(person, camera, shot).save(path)
+
+
+def _picture(person, camera, shot):
+    return Image.open(io.BytesIO(draw_pedestrian(person, camera, shot))).resize((24, 64))
+
+
+def write_market(root, name="{:04d}_c{}s1_{:06d}_00.jpg", junk=(-1,)):
+    """With distractors, and the real copy's oddities."""
+    folders = {"bounding_box_train": [2, 7, 10], "query": [1, 3], "bounding_box_test": [*junk, 0, 1, 3]}
+    for shot, (folder, people) in enumerate(folders.items()):
+        (root / folder).mkdir(parents=True)
+        (root / folder / "Thumbs.db").write_bytes(b"not an image")
+        for person, camera in itertools.product(people, (1, 2)):
+            file = name.format(person, camera, shot).replace("-001", "-1") + (".jpg" if person == 3 else "")
+            (root / folder / file).write_bytes(draw_pedestrian(person + 1, camera, shot))
+    return root
+
+
+def write_duke(root):
+    return write_market(root / "DukeMTMC-reID", "{:04d}_c{}_f{:07d}.jpg", junk=()).parent
+
+
+def write_cuhk01(root):
+    for person, shot in itertools.product(range(1, 21), range(1, 5)):
+        _save(root / "campus" / f"{person:04d}{shot:03d}.png", person, shot > 2, shot)
+    return root
+
+
+def write_viper(root):
+    for person, (camera, angle) in itertools.product(range(0, 30, 3), [("a", 45), ("b", 180)]):
+        _save(root / "VIPeR" / f"cam_{camera}" / f"{person:03d}_{angle}.bmp", 100 + person, angle, 0)
+    return root
+
+
+def write_msmt17(root, folder="mask_{}_v2"):
+    for shot, (listed, part) in enumerate(
+        {"train": "train", "val": "train", "query": "test", "gallery": "test"}.items()
+    ):
+        lines = []
+        for person in range(3):
+            file = f"{person:04d}/{person:04d}_{shot:03d}_{12 + shot:02d}_0303morning_0006_2.jpg"
+            _save(root / folder.format(part) / file, person + 10 * (part == "test"), shot, shot)
+            lines.append(f"{file} {person}\r\n")
+        (root / f"list_{listed}.txt").write_text("".join(lines))
+    return root
+
+
+def write_cuhk03(root):
+    """Three people a camera pair, each with shots 1, 2 and 6. Split s tests person 1 + s % 3 of pairs 1 and 2."""
+    (root / "cuhk03_release").mkdir(parents=True)
+    names = []
+    with h5py.File(root / "cuhk03_release" / "cuhk-03.mat", "w") as file:
+
+        def reference(values):
+            return file.create_dataset(f"#refs#/{len(file.get('#refs#', []))}", data=values).ref
+
+        for boxes in ("labeled", "detected"):
+            pairs = []
+            for pair in range(1, 6):
+                cells = np.full((10, 3), reference(np.zeros(2, np.uint64)), h5py.ref_dtype)
+                for person, shot in itertools.product((1, 2, 3), (1, 2, 6)):
+                    cells[shot - 1, person - 1] = reference(
+                        np.asarray(_picture(10 * pair + person, len(boxes), shot)).T
+                    )
+                    names.append(f"{pair}_{person:03d}_{1 + shot // 6}_{shot:02d}.png")
+                pairs.append(reference(cells))
+            file[boxes] = np.array([pairs], h5py.ref_dtype)
+        file["testsets"] = np.array([[reference([[1.0, 2.0], [1.0 + s % 3] * 2]) for s in range(20)]], h5py.ref_dtype)
+    protocol = {"filelist": np.array(names[:45], object)[:, None], "train_idx": np.arange(1, 31)}
+    protocol |= {"query_idx": [31, 34], "gallery_idx": [32, 33, 35, 36]}
+    for boxes in ("labeled", "detected"):
+        scipy.io.savemat(root / f"cuhk03_new_protocol_config_{boxes}.mat", protocol, oned_as="column")
+    return root
