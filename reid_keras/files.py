@@ -18,14 +18,20 @@ from reid_keras.errors import ReidError
 @contextlib.contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder at. It becomes `target` only if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
-        draft = Path(scratch, target.name)
-        yield draft
-        for written in filter(Path.is_file, Path(scratch).rglob("*")):
-            with written.open("rb+") as file:
-                os.fsync(file.fileno())
-        draft.replace(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+            draft = Path(scratch, target.name)
+            yield draft
+            for written in filter(Path.is_file, Path(scratch).rglob("*")):
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise ReidError(
+            f"Cannot write {target} ({error.strerror or error}). Check its disk's space and permissions, then run the "
+            "same command again."
+        ) from error
 
 
 def check_writable(target: Path, flag: str, suffix: str = "") -> None:
@@ -60,7 +66,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 def read_arrays(path: Path, newest_version: int) -> dict[str, np.ndarray]:
     """Reads an .npz file whole. Pickles are refused."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ReidError(f"Cannot read {path}: {error}. Expected a whole .npz file of numbers and strings.") from error

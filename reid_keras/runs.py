@@ -54,6 +54,14 @@ class Run:
         return self.folder / "saved_model" / "1"
 
     @property
+    def split(self) -> Path:
+        return self.folder / "split.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
     def calibration(self) -> Path:
         return self.folder / "calibration.json"
 

@@ -20,8 +20,9 @@ def _picture(person, camera, shot):
     return Image.open(io.BytesIO(draw_pedestrian(person, camera, shot))).resize((24, 64))
 
 
-def write_market(root, name="{:04d}_c{}s1_{:06d}_00.jpg", junk=(-1,)):
+def write_market(root, top="Market-1501-v15.09.15", name="{:04d}_c{}s1_{:06d}_00.jpg", junk=(-1,)):
     """With distractors, and the real copy's oddities."""
+    root = root / top
     folders = {"bounding_box_train": [2, 7, 10], "query": [1, 3], "bounding_box_test": [*junk, 0, 1, 3]}
     for shot, (folder, people) in enumerate(folders.items()):
         (root / folder).mkdir(parents=True)
@@ -33,7 +34,7 @@ def write_market(root, name="{:04d}_c{}s1_{:06d}_00.jpg", junk=(-1,)):
 
 
 def write_duke(root):
-    return write_market(root / "DukeMTMC-reID", "{:04d}_c{}_f{:07d}.jpg", junk=()).parent
+    return write_market(root, "DukeMTMC-reID", "{:04d}_c{}_f{:07d}.jpg", junk=()).parent
 
 
 def write_cuhk01(root):

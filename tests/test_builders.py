@@ -9,6 +9,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 from tensorflow_datasets import testing
 
+from reid_keras.data.lineage import Lineage
 from reid_keras.data.sources import load_dataset
 from reid_keras.errors import ReidError
 from reid_keras.settings import DataSettings
@@ -62,8 +63,9 @@ def test_tfds_load(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("synthetic")])
 def test_layouts_are_recognised_in_a_zip_and_small_copies_are_not_the_benchmark(name, tmp_path):
     write, counts = CASES[name]
-    archive = shutil.make_archive(tmp_path / "copy", "zip", write(tmp_path / "copy" / "extra").parent)
-    dataset = load_dataset(DataSettings(archive), tmp_path / "cache", trained_on=[name])
+    write(tmp_path / "copy" / "extra")
+    archive = shutil.make_archive(tmp_path / "copy", "zip", tmp_path / "copy")
+    dataset = load_dataset(DataSettings(archive), tmp_path / "cache", Lineage(frozenset({(name, 0)})))
     assert (len(dataset.train), len(dataset.query), len(dataset.gallery)) == counts
     assert dataset.protocol == f"unofficial copy of {name}"
 
@@ -83,8 +85,8 @@ def test_msmt17_version_1(tmp_path):
 def test_random_splits_never_change_and_a_model_keeps_to_its_own(tmp_path):
     campus = str(layouts.write_cuhk01(tmp_path / "copy") / "campus")
     people = [sorted(set(load_dataset(DataSettings(campus, split=s), tmp_path).query.identities)) for s in (0, 1)]
-    assert people == [["0001", "0002"], ["0001", "0002"]]
+    assert people == [["0005", "0008"], ["0008", "0020"]]
     with pytest.raises(ReidError, match="--protocol=test100 --split=1"):
-        load_dataset(DataSettings(campus, split=0), tmp_path, trained_on=["cuhk01/test100_1"])
+        load_dataset(DataSettings(campus, split=0), tmp_path, Lineage(frozenset({("cuhk01/test100_1", 0)})))
     with pytest.raises(ReidError, match="splits 0 to 9"):
         load_dataset(DataSettings(campus, split=10), tmp_path)

@@ -90,7 +90,7 @@ def test_a_features_file_is_scored_without_tensorflow(rng, tmp_path, fresh_pytho
         ({"query": np.ones((2, 4))}, "4 features a row"),
         ({"query": np.ones((0, 3))}, "shape (0, 3)"),
         ({"query_id": np.arange(3)}, "query_id has 3 values"),
-        ({"query_id": np.array([5, 6])}, "No query's person"),
+        ({"query_id": np.array([5, 6])}, "no query has another picture"),
         ({"query_id": np.array([{}, {}])}, "numbers and strings"),
         ({"query_camera": np.arange(2)}, "lacks gallery_camera"),
         ({"format_version": 99}, "Upgrade"),

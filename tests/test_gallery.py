@@ -148,7 +148,7 @@ def test_a_reader_sees_what_another_writer_adds(gallery, features):
         ("INSERT INTO features", 75, 50),
         ("INSERT OR REPLACE INTO facts VALUES ('centre'", 1, 100),
         ("INSERT INTO sketches", 3, 100),
-        ("COMMIT", 5, 150),
+        ("COMMIT", 4, 150),
     ],
 )
 def test_a_kill_in_mid_add_loses_nothing_stored_before(gallery, features, statement, turn, kept):

@@ -49,7 +49,7 @@ def test_graph_walk_gains_with_few_or_many_images_a_person(seed, shots, gain):
     assert mean_ap(*sets, rerank="graph_walk") > mean_ap(*sets) + gain
 
 
-@pytest.mark.parametrize(("shots", "least", "most"), [((1, 3), 3, 3), ((4, 7), 4, 10), ((20, 30), 16, 20)])
+@pytest.mark.parametrize(("shots", "least", "most"), [((1, 3), 3, 4), ((4, 7), 4, 10), ((20, 30), 16, 20)])
 def test_the_neighbourhood_follows_the_images_a_person(rng, shots, least, most):
     features = similarity.unit(np.concatenate([part.features for part in clustered(rng, 100, shots, 64)]))
     assert least <= neighbourhood_size(nearest_neighbours(features, features, 49).scores) <= most

@@ -6,7 +6,7 @@ import pytest
 from layouts import write_market
 from PIL import Image
 
-from reid_keras.data.decoding import decode, image_sizes
+from reid_keras.data.decoding import decode
 from reid_keras.data.sources import load_dataset
 from reid_keras.errors import ReidError
 from reid_keras.settings import DataSettings
@@ -15,7 +15,7 @@ from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 @pytest.fixture
 def market(tmp_path):
-    return write_market(tmp_path / "data" / "Market-1501-v15.09.15")
+    return write_market(tmp_path / "data")
 
 
 @pytest.fixture
@@ -49,11 +49,12 @@ def test_preparing_never_asks_cloud_storage(market, load, monkeypatch):
 
 
 def test_wrong_sources_are_explained(market, load, tmp_path):
+    (tmp_path / "empty").mkdir()
     (tmp_path / "copy.tar").write_bytes(b"x" * 100)
     for path, message in [
         ("nowhere", "does not exist"),
         ("copy.tar", "Unpack it"),
-        (market / "query", "known layouts"),
+        (tmp_path / "empty", "holds no images"),
     ]:
         with pytest.raises(ReidError, match=message):
             load(tmp_path / path)
@@ -72,8 +73,10 @@ def test_all_broken_images_are_named_at_once(market, load):
     empty.write_bytes(b"")
     cut.write_bytes(cut.read_bytes()[:1500])
     with pytest.raises(ReidError) as caught:
-        image_sizes(load(market).train)
-    assert str(caught.value).split()[-2:] == [f"bounding_box_train/{path.name}" for path in (empty, cut)]
+        load(market)
+    assert [line.split(":")[0] for line in str(caught.value).splitlines()[1:]] == [
+        f"  bounding_box_train/{path.name}" for path in (empty, cut)
+    ]
 
 
 def test_jpeg_decodes_as_in_pillow():

@@ -48,7 +48,6 @@ class _OfflineInfo(tfds.core.DatasetInfo):
 
 class ReidBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
-    HOMEPAGE: ClassVar[str | None] = None
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -62,7 +61,6 @@ class ReidBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             description=self.__doc__,
             features=tfds.features.FeaturesDict(features),
             supervised_keys=("image", "identity"),
-            homepage=self.HOMEPAGE,
         )
 
     def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
@@ -85,13 +83,20 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
     def locate(cls, source: Source) -> str | None:
         """The prefix under which `source` holds this data set, or None if it does not."""
 
+    @classmethod
+    def recognises(cls, source: Source) -> bool:
+        """Whether `source` is meant as a copy of this data set, and not only laid out like one."""
+        return cls.locate(source) is not None
+
     @abc.abstractmethod
     def records(self, source: Source, root: str) -> Iterable[tuple[str, Record]]:
         """Each image with its split under the builder's protocol."""
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
-        # `dl_manager.manual_dir` accepts only folders.
-        source = Source(dl_manager._manual_dir)
+        try:
+            source = Source(dl_manager.manual_dir)
+        except (OSError, AssertionError):  # That property accepts only folders.
+            source = Source(dl_manager._manual_dir)
         root = self.locate(source)
         if root is None:
             raise SourceError(f"{source.path} is not a copy of {self.name}. Expected {self.LAYOUT}.")

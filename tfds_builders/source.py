@@ -5,11 +5,27 @@ import hashlib
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 
 class SourceError(Exception):
     """The copy cannot be used. The message says why."""
+
+
+def walk(root: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its files. Links are followed, hidden folders are not, and an unreadable folder is an error."""
+
+    def unreadable(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
+        here = Path(folder).resolve()
+        # A link back to a folder above would never end.
+        folders[:] = [
+            name for name in folders if name[0] != "." and not here.is_relative_to(Path(folder, name).resolve())
+        ]
+        yield folder, files
 
 
 class Source:
@@ -19,11 +35,17 @@ class Source:
         self.path = Path(path)
         self._archive = None
         if not self.path.exists():
-            raise SourceError(f"{self.path} does not exist. Give the data set's folder or zip file.")
+            raise SourceError(f"{self.path} does not exist. Give a folder, a zip file or a CSV manifest.")
         if self.path.is_file():
             if not zipfile.is_zipfile(self.path):
-                raise SourceError(f"{self.path} is not a whole zip file. Unpack it and give the folder.")
+                raise SourceError(
+                    f"{self.path} is not a whole zip file or a CSV manifest. Unpack it, or save it as CSV."
+                )
             self._archive = zipfile.ZipFile(self.path)
+
+    @property
+    def is_archive(self) -> bool:
+        return self._archive is not None
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -32,7 +54,7 @@ class Source:
             found = [name for name in self._archive.namelist() if not name.endswith("/")]
         else:
             found = []
-            for folder, _, files in os.walk(self.path, followlinks=True):
+            for folder, files in walk(self.path):
                 prefix = "".join(f"{part}/" for part in Path(folder).relative_to(self.path).parts)
                 found += [prefix + file for file in files]
         return sorted(name for name in found if "/." not in f"/{name}" and "__MACOSX/" not in name)
@@ -59,10 +81,12 @@ class Source:
             and PurePosixPath(name).suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp")
         ]
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, most: int = -1) -> bytes:
+        """The file, or its first `most` bytes."""
         try:
-            return self._archive.read(name) if self._archive else (self.path / name).read_bytes()
-        except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+            with self._archive.open(name) if self._archive else open(self.path / name, "rb") as file:
+                return file.read(most)
+        except (OSError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise SourceError(f"Cannot read {name} in {self.path} ({error}). Restore that file.") from error
 
     def fingerprint(self) -> str:

@@ -23,7 +23,7 @@ def read_onnx(path: Path) -> dict[str, np.ndarray]:
             f"Cannot read {path}. For this backbone, --backbone_weights takes a whole .onnx file."
         ) from error
     stored = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for node in graph.node:
         if node.op_type != "Conv" or len(node.input) != 3 or not set(node.input[1:]) <= set(stored):
             continue

@@ -1,9 +1,8 @@
 """Measures how alike different people look to a model, so that search can answer "no match".
 
-It uses the test people of --data, and stores the result beside the model. --model may also be a gallery.
+It uses a benchmark's test people, or all people of your own data that the model has not trained on, and stores
+the result beside the model. --model may also be a gallery.
 """
-
-import numpy as np
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine
@@ -20,12 +19,11 @@ def run(arguments: Arguments) -> None:
     check_writable(path, "model")
     engine = load_engine(arguments)
     from reid_keras.data.sources import load_dataset
-    from reid_keras.inference.scoring import calibrate, check_test_images
+    from reid_keras.data.splitting import strangers
+    from reid_keras.inference.scoring import calibrate
 
-    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.trained_on)
-    check_test_images(dataset)
-    # Distractors share one label, and some are parts of the labelled people.
-    people = dataset.gallery.take(np.isin(dataset.gallery.identities, dataset.query.identities))
+    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.lineage)
+    people = strangers(dataset, engine.model.lineage.pictures)
     calibration = calibrate(engine, engine.labelled(people, "Embedding"))
     calibration.write(path)
     rate = SearchSettings.false_match_rate

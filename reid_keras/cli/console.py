@@ -41,11 +41,6 @@ def import_tensorflow_quietly() -> None:
         logging.getLogger(name).setLevel(logging.ERROR)
 
 
-def printable(name: str) -> str:
-    """A user's file or person name, with control characters and undecodable bytes spelled out."""
-    return name if name.isprintable() else ascii(name)
-
-
 def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
     """A table with a row for each ranking, in percent."""
     last = list(results.values())[-1]

@@ -79,11 +79,10 @@ def _score_model(
         check_writable(output, "save_features", ".npz")
     engine = load_engine(arguments, data.split)
     from reid_keras.data.sources import load_dataset
-    from reid_keras.inference.scoring import check_test_images, embed_test_set, score_features
+    from reid_keras.inference.scoring import embed_test_set, score_features
 
-    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.trained_on)
-    check_test_images(dataset)
+    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.lineage)
     features = embed_test_set(engine, dataset)
     if flags.save_features:
         write_features(output, *features, engine.model.fingerprint(), dataset.single_shot)
-    return score_features(engine, dataset, features, {"asked": settings})["asked"]
+    return score_features(engine, dataset, features, {"asked": settings})[0]["asked"]

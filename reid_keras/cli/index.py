@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly, printable
+from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.data.image_files import find_images
-from reid_keras.errors import ReidError
+from reid_keras.errors import ReidError, printable
 from reid_keras.gallery import Entry, Gallery
 from reid_keras.inference.embeddings_file import read_embeddings
 from reid_keras.runs import Run

@@ -8,7 +8,7 @@ from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import show_progress_messages
 from reid_keras.errors import ReidError
 
-COMMANDS = ("train", "evaluate", "embed", "index", "search", "calibrate")
+COMMANDS = ("prepare_data", "train", "evaluate", "embed", "index", "search", "calibrate")
 
 
 def run_command(name: str, words: Sequence[str]) -> int:
@@ -23,7 +23,7 @@ def run_command(name: str, words: Sequence[str]) -> int:
         arguments.parse(words)
         command.run(arguments)
     except (ReidError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}".encode(errors="backslashreplace").decode(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -45,8 +45,10 @@ def run_flags(arguments: Arguments, split: int | None = None) -> dict[str, str]:
 
 def data_of_run(arguments: Arguments, split: int | None = None) -> DataSettings:
     """--data, by default the run's own."""
-    own = run_flags(arguments, split).get("data", "")
-    data = arguments.read(DataSettings, {"data": own})
-    if not data.data:
-        raise ReidError("--data is missing. Give a benchmark's folder or zip file.")
-    return data.located()
+    own, data = run_flags(arguments, split), arguments.read(DataSettings)
+    if not (data.data or own.get("data")):
+        raise ReidError("--data is missing. Give a folder, a zip file or a CSV manifest.")
+    data = data.replace(data=data.data or own["data"]).located()
+    if data.data == own.get("data") and data.split is None and "split" in own and split is None:
+        data = data.replace(split=int(own["split"]))
+    return data

@@ -2,11 +2,15 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly, printable
+from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.data.image_files import find_images
+from reid_keras.errors import ReidError, printable
+from reid_keras.files import check_writable
 from reid_keras.gallery import Gallery, SearchResult
+from reid_keras.reports.search_report import MOST_PICTURES, write_search_report
 from reid_keras.settings import MachineSettings, SearchSettings
 from reid_keras.settings.options import Settings, option
 
@@ -16,6 +20,7 @@ class SearchFlags(Settings):
     gallery: str = option("", "The gallery's folder.")
     query: str = option("", "An image, or a folder of images that are each searched for.")
     one_person: bool = option(False, "All the query images show one person, and form one query.")
+    report: str = option("", "An .html file to write, with the pictures found.")
     json: bool = option(False, "Print one JSON object and nothing else.")
 
 
@@ -33,9 +38,16 @@ def run(arguments: Arguments) -> None:
     flags, settings = arguments.read(SearchFlags), arguments.read(SearchSettings)
     paths = find_images(flags.query, "query")
     queries = [paths] if flags.one_person else [[path] for path in paths]
+    report = Path(flags.report).expanduser()
+    if flags.report:
+        check_writable(report, "report", ".html")
+        if len(queries) * settings.top > MOST_PICTURES:
+            raise ReidError(f"--report holds at most {MOST_PICTURES:,} pictures. Give fewer queries, or lower --top.")
     with Gallery(flags.gallery, arguments.read(MachineSettings).precision) as gallery:
         import_tensorflow_quietly()
         results = gallery.search_many(queries, settings)
+        if flags.report:
+            write_search_report(report, gallery, queries, results)
     if flags.json:
         rows = [{"query": query, **dataclasses.asdict(result)} for query, result in zip(queries, results, strict=True)]
         print(json.dumps({"settings": dataclasses.asdict(settings), "results": rows}))

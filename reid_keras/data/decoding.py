@@ -6,7 +6,6 @@ import numpy as np
 import tensorflow as tf
 
 from reid_keras.data.records import Records
-from reid_keras.errors import ReidError, listing
 
 Size = tuple[int, int]
 
@@ -49,17 +48,9 @@ def measure(images: np.ndarray) -> np.ndarray:
     return sizes
 
 
-def image_sizes(records: Records) -> np.ndarray:
-    """As `measure`, but names all images that are broken."""
-    sizes = measure(records.images)
-    if broken := records.names[sizes[:, 0] == 0].tolist():
-        raise ReidError(f"These images are empty, cut short or no images. Restore or remove them:{listing(broken)}")
-    return sizes
-
-
 def training_crops(records: Records, size: Size) -> np.ndarray:
     """All images as one uint8 array, no larger than `size`. Smaller ones are enlarged inside the step."""
-    height, width = np.minimum(image_sizes(records).max(axis=0), size).tolist()
+    height, width = np.minimum(measure(records.images).max(axis=0), size).tolist()
     crops = np.empty((len(records), height, width, 3), np.uint8)
     for index, batch in enumerate(pixel_batches(records.images, (height, width), 256)):
         crops[index * 256 :][: len(batch)] = np.rint(batch)

@@ -53,14 +53,22 @@ def file_digest(path: str | Path) -> bytes:
 
 
 def read_image(path: str | Path) -> bytes:
-    """Plain JPEG and PNG pass unchanged. Anything else is turned upright and into RGB.
+    return plain_image(read_file(path))
 
-    Raises ValueError, with the reason, for a file that cannot be used.
-    """
+
+def read_file(path: str | Path) -> bytes:
+    """Raises ValueError, with the reason, for a file that cannot be used."""
     try:
-        if os.path.getsize(path) > MAX_BYTES:
-            raise ValueError(f"larger than {MAX_BYTES:,} bytes")
-        encoded = Path(path).read_bytes()
+        _check_size(os.path.getsize(path))
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+
+
+def plain_image(encoded: bytes) -> bytes:
+    """Plain JPEG and PNG pass unchanged. Anything else is turned upright and into RGB. Raises as `read_file` does."""
+    _check_size(len(encoded))
+    try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -71,7 +79,12 @@ def read_image(path: str | Path) -> bytes:
     except Image.DecompressionBombError as error:
         raise ValueError(f"more than {MAX_PIXELS:,} pixels") from error
     except (OSError, SyntaxError) as error:
-        raise ValueError(getattr(error, "strerror", None) or "empty, cut short or no image") from error
+        raise ValueError("empty, cut short or no image") from error
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"larger than {MAX_BYTES:,} bytes")
 
 
 def _as_plain_png(image: Image.Image) -> bytes:
@@ -79,5 +92,5 @@ def _as_plain_png(image: Image.Image) -> bytes:
         # Pillow's own conversion clips 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     encoded = io.BytesIO()
-    image.convert("RGB").save(encoded, "PNG", compress_level=0)
+    image.convert("RGB").save(encoded, "PNG", compress_level=1)
     return encoded.getvalue()

@@ -2,28 +2,30 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
+from reid_keras.data.manifest import Row
 from reid_keras.errors import ReidError
+from reid_keras.evaluation import LabelledFeatures
 
 
 @dataclasses.dataclass(frozen=True)
 class Records:
-    """Parallel arrays: encoded images, and their names, identities and cameras as text."""
+    """Parallel arrays: encoded images; their names, identities and cameras as text; and hashes of their content."""
 
     images: np.ndarray
     names: np.ndarray
     identities: np.ndarray
     cameras: np.ndarray
+    pictures: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def take(self, rows: np.ndarray) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
+    @classmethod
+    def of(cls, images: np.ndarray, names: np.ndarray, identities: np.ndarray, cameras: np.ndarray) -> Self:
+        hashes = b"".join(hashlib.sha256(image).digest()[:8] for image in images)
+        return cls(images, names, identities, cameras, np.frombuffer(hashes, "<i8"))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -34,13 +36,26 @@ class Records:
             np.concatenate([np.strings.add(f"{index}:", getattr(part, column)) for index, part in enumerate(parts)])
             for column in ("names", "identities", "cameras")
         )
-        return cls(np.concatenate([part.images for part in parts]), *text)
+        return cls.of(np.concatenate([part.images for part in parts]), *text)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def labels(self, features: np.ndarray | None = None) -> LabelledFeatures:
+        features = np.empty((len(self), 0)) if features is None else features
+        return LabelledFeatures(features, self.identities, self.cameras, self.pictures)
+
+    def find(self, labels: LabelledFeatures) -> Self:
+        """The records behind a few rows of `labels()`."""
+        pairs = zip(np.asarray(labels.pictures), labels.identities, strict=True)
+        rows = [np.argmax((self.pictures == picture) & (self.identities == person)) for picture, person in pairs]
+        return self.take(np.array(rows, int))
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.identities.tobytes() + self.cameras.tobytes())
-        for image in self.images:
-            digest.update(image)
-        return digest.hexdigest()[:16]
+        return hashlib.sha256(self.identities.tobytes() + self.cameras.tobytes() + self.pictures.tobytes()).hexdigest()
 
     def hold_out(self, people: int) -> tuple[Self, Self]:
         """The others' records, and those of `people` people. No seed moves them, so runs can be compared."""
@@ -59,8 +74,8 @@ class Dataset:
     """A data set under one protocol.
 
     Attributes:
-        config: the builder and its config, such as `market1501/standard`.
-        official: whether the copy has the benchmark's published image counts.
+        config: a benchmark's builder and config, such as `market1501/standard`; a label for `own` data.
+        official: false for a copy of a benchmark that lacks its published counts.
     """
 
     train: Records
@@ -70,8 +85,18 @@ class Dataset:
     official: bool = True
     synthetic: bool = False
     single_shot: bool = False
+    own: bool = False
 
     @property
     def protocol(self) -> str:
         """The label of its scores."""
         return self.config if self.official else f"unofficial copy of {self.config}"
+
+    @property
+    def splits(self) -> dict[str, Records]:
+        return {"train": self.train, "query": self.query, "gallery": self.gallery}
+
+    def manifest(self) -> Iterator[Row]:
+        for split, records in self.splits.items():
+            for name, identity, camera in zip(records.names, records.identities, records.cameras, strict=True):
+                yield Row(name, identity, camera, split)

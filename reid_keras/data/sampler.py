@@ -42,10 +42,11 @@ class IdentitySampler:
                 continue
             batch[person] = self._images_of(person, rng)
             for row in rng.permutation(self.hard_negatives[batch[person][0]])[:_LOOK_ALIKES]:
-                rows = self._images_of(self.labels[row], rng)
-                if row not in rows[1:]:
+                look_alike = int(self.labels[row])
+                rows = self._images_of(look_alike, rng)
+                if row not in rows[1:]:  # The mined image must be in the gallery, not the probe.
                     rows[:2] = rows[1] if rows[0] == row else rows[0], row
-                batch.setdefault(self.labels[row], rows)
+                batch.setdefault(look_alike, rows)
         return np.concatenate(list(batch.values())[: self.people_per_batch])
 
     def _images_of(self, person: int, rng: np.random.Generator) -> np.ndarray:

@@ -62,12 +62,10 @@ class Calibration:
     def threshold(self, rate: float, gallery_size: int) -> float:
         """The cosine that a stranger passes in the share `rate` of searches of `gallery_size` pictures."""
         row = max(0, int(np.searchsorted(self.sizes, gallery_size, "right")) - 1)
-        # A gallery n times as large as a measured one is n chances of a false match.
-        rate_there = -np.expm1(np.log1p(-rate) * self.sizes[row] / gallery_size)
-        # Fisher's z has no ceiling, and is close to linear in the normal quantile of the rate.
+        # Fisher's z of strangers' cosines is close to normal, so it is fitted as a line over normal quantiles.
         z = np.arctanh(np.clip(self.cosines[row], -0.999999, 0.999999))
-        slope, intercept = np.polyfit(-ndtri(self.rates), z, 1)
-        return float(np.tanh(intercept - slope * ndtri(rate_there)))
+        line = np.polyfit(_pair_quantile(np.array(self.rates), self.sizes[row]), z, 1)
+        return float(np.tanh(np.polyval(line, _pair_quantile(np.array(rate), gallery_size))))
 
     def write(self, path: Path) -> None:
         write_json(path, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
@@ -86,3 +84,8 @@ class Calibration:
         if calibration.model_id != model_id:
             raise ReidError(f"{path} belongs to another model. Delete it, or run the calibrate command again.")
         return calibration
+
+
+def _pair_quantile(rate: np.ndarray, gallery_size: float) -> np.ndarray:
+    """The normal quantile of the rate a pair that, over a gallery's independent pairs, makes `rate` a search."""
+    return -ndtri(-np.expm1(np.log1p(-rate) / gallery_size))

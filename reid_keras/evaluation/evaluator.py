@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from reid_keras.evaluation.features import LabelledFeatures
-from reid_keras.evaluation.matches import camera_codes
+from reid_keras.evaluation.matches import camera_codes, check_some_match
 from reid_keras.evaluation.metrics import match_ranks, summarize
 from reid_keras.ranking import similarity
 from reid_keras.ranking.graph_walk import graph_walk
@@ -15,6 +18,16 @@ from reid_keras.settings import EvaluationSettings
 
 # These see all queries and the whole gallery at once, and compare embeddings, never a head's logits.
 _WHOLE_SET_RERANKERS = ("k_reciprocal", "graph_walk")
+_TOP_SHOWN = 10
+
+
+class Rankings(NamedTuple):
+    """For each query, its matches' `ranks`, and its `top` gallery rows, padded with -1."""
+
+    query: LabelledFeatures
+    gallery: LabelledFeatures
+    ranks: list[np.ndarray]
+    top: np.ndarray
 
 
 def settings_in_effect(settings: EvaluationSettings | None, head: Head | None) -> EvaluationSettings:
@@ -31,18 +44,32 @@ def evaluate(
     gallery: LabelledFeatures,
     settings: EvaluationSettings | None = None,
     head: Head | None = None,
+    inspect: Callable[[Rankings], None] | None = None,
 ) -> dict[str, Any]:
-    """The ranking metrics, as fractions, with the rules and settings behind them."""
+    """The ranking metrics, as fractions, with the rules and settings behind them. `inspect` is shown the rankings."""
+    check_some_match(query, gallery, "Nothing to score")
     settings = settings_in_effect(settings, head)
     several_cameras = camera_codes(query, gallery) is not None
     blocks = _rank(query, gallery, settings, head or Head(cosine_affinities))
-    return summarize(match_ranks(blocks, query, gallery), settings.ap) | {
+    tops: list[np.ndarray] = []
+    ranks = match_ranks(_noting_tops(blocks, tops) if inspect else blocks, query, gallery)
+    if inspect:
+        inspect(Rankings(query, gallery, ranks, np.concatenate(tops)))
+    return summarize(ranks, settings.ap) | {
         "gallery_images": len(gallery),
         "same_camera_matches": "ignored" if several_cameras else "counted",
         "used_other_queries": settings.rerank in _WHOLE_SET_RERANKERS,
         "used_cameras": settings.rerank == "graph_walk" and settings.use_cameras and several_cameras,
         "settings": dataclasses.asdict(settings),
     }
+
+
+def _noting_tops(blocks: similarity.ScoreBlocks, tops: list[np.ndarray]) -> similarity.ScoreBlocks:
+    for scores in blocks:
+        yield scores
+        # By now the scorer has set the ignored images to minus infinity.
+        top = similarity.top_k(scores, _TOP_SHOWN)
+        tops.append(np.where(np.isfinite(np.take_along_axis(scores, top, axis=1)), top, -1))
 
 
 def _rank(

@@ -15,29 +15,36 @@ SIDES = ("query", "gallery")
 
 @dataclasses.dataclass(frozen=True)
 class LabelledFeatures:
-    """Features [n, F], with an identity and, where known, a camera for each row."""
+    """Features [n, F] with each row's identity. Optional: its camera, and a code shared by a picture's copies."""
 
     features: np.ndarray
     identities: np.ndarray
     cameras: np.ndarray | None = None
+    pictures: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.features)
 
     def take(self, rows: np.ndarray) -> Self:
-        cameras = None if self.cameras is None else self.cameras[rows]
-        return type(self)(self.features[rows], self.identities[rows], cameras)
+        optional = (None if column is None else column[rows] for column in (self.cameras, self.pictures))
+        return type(self)(self.features[rows], self.identities[rows], *optional)
 
-    def split_queries(self) -> tuple[Self, Self]:
-        """As Market-1501 does: one image of each person in each camera is a query, and the rest the gallery."""
+    def choose_queries(self) -> np.ndarray:
+        """A mask: a person's first image in each camera that has several of them, or else their first of all."""
         cameras = np.zeros(len(self)) if self.cameras is None else self.cameras
+        _, firsts, counts = np.unique(
+            np.rec.fromarrays([self.identities, cameras]), return_index=True, return_counts=True
+        )
         is_query = np.zeros(len(self), bool)
-        is_query[np.unique(np.rec.fromarrays([self.identities, cameras]), return_index=True)[1]] = True
-        return self.take(is_query), self.take(~is_query)
+        is_query[firsts[counts > 1]] = True
+        people, firsts = np.unique(self.identities, return_index=True)
+        is_query[firsts[~np.isin(people, self.identities[is_query])]] = True
+        return is_query
 
-    def split_by_camera(self) -> tuple[Self, Self]:
-        """As the two-view data sets do: the first camera's images are the queries."""
-        is_query = np.asarray(self.cameras) == np.unique(np.asarray(self.cameras))[0]
+    def split(self, by_camera: bool = False) -> tuple[Self, Self]:
+        """Queries and gallery. `by_camera` takes the first camera's images as queries, as two-view data sets do."""
+        cameras = np.asarray(self.cameras)
+        is_query = cameras == np.unique(cameras)[0] if by_camera else self.choose_queries()
         return self.take(is_query), self.take(~is_query)
 
 
@@ -51,8 +58,8 @@ def write_features(
     }
     for side, part in zip(SIDES, (query, gallery), strict=True):
         arrays |= {side: part.features, f"{side}_id": part.identities}
-        if part.cameras is not None:
-            arrays[f"{side}_camera"] = part.cameras
+        optional = {f"{side}_camera": part.cameras, f"{side}_picture": part.pictures}
+        arrays |= {key: column for key, column in optional.items() if column is not None}
     write_arrays(path, arrays)
 
 
@@ -60,8 +67,8 @@ def read_features(path: str | Path, model_id: str = "") -> tuple[LabelledFeature
     """The query set and the gallery. Given `model_id`, a file that names another model is refused."""
     arrays = read_arrays(Path(path), FORMAT_VERSION)
     expected = [*SIDES, "query_id", "gallery_id"]
-    if "query_camera" in arrays or "gallery_camera" in arrays:
-        expected += ["query_camera", "gallery_camera"]
+    for optional in (["query_camera", "gallery_camera"], ["query_picture", "gallery_picture"]):
+        expected += optional if arrays.keys() & optional else []
     if missing := [key for key in expected if key not in arrays]:
         raise ReidError(f"{path} lacks {', '.join(missing)}. Expected the arrays {', '.join(expected)}.")
     if model_id and str(arrays.get("model_id", "")) not in ("", model_id):
@@ -92,8 +99,9 @@ def _read_side(path: str | Path, arrays: dict[str, np.ndarray], side: str) -> La
         raise ReidError(
             f"{path}: {len(broken)} rows of {side} hold NaN or infinity, first row {broken[0]}. Embed them again."
         )
-    labels = {key: arrays[key].ravel() for key in (f"{side}_id", f"{side}_camera") if key in arrays}
+    keys = [f"{side}_{label}" for label in ("id", "camera", "picture")]
+    labels = {key: arrays[key].ravel() for key in keys if key in arrays}
     for key, values in labels.items():
         if len(values) != len(features):
             raise ReidError(f"{path}: {key} has {len(values)} values. Expected {len(features)}, one a row of {side}.")
-    return LabelledFeatures(features, *labels.values())
+    return LabelledFeatures(features, labels[keys[0]], *map(labels.get, keys[1:]))

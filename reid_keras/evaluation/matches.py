@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reid_keras.errors import ReidError
 from reid_keras.evaluation.features import LabelledFeatures
 
 
@@ -22,15 +23,22 @@ def camera_codes(query: LabelledFeatures, gallery: LabelledFeatures) -> tuple[np
 
 
 def true_matches(query: LabelledFeatures, gallery: LabelledFeatures) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each query, the gallery rows of its person in other cameras, and those in its own (ignored)."""
+    """For each query, the gallery rows of its person: those that count, and those of its own camera or picture."""
     query_people, gallery_people = shared_codes(query.identities, gallery.identities)
     cameras = camera_codes(query, gallery)
     by_person = np.argsort(gallery_people, kind="stable")
     starts, ends = (np.searchsorted(gallery_people[by_person], query_people, side) for side in ("left", "right"))
     for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
         same_person = by_person[start:end]
-        if cameras is None:
-            yield same_person, same_person[:0]
-        else:
-            same_camera = cameras[1][same_person] == cameras[0][row]
-            yield same_person[~same_camera], same_person[same_camera]
+        ignored = np.zeros(len(same_person), bool) if cameras is None else cameras[1][same_person] == cameras[0][row]
+        if query.pictures is not None and gallery.pictures is not None:
+            ignored |= gallery.pictures[same_person] == query.pictures[row]
+        yield same_person[~ignored], same_person[ignored]
+
+
+def check_some_match(query: LabelledFeatures, gallery: LabelledFeatures, what: str) -> None:
+    if not any(len(matches) for matches, _ in true_matches(query, gallery)):
+        raise ReidError(
+            f"{what}: no query has another picture of its person in the gallery, from another camera if there are "
+            "several. Check that both sides spell identities alike, or leave out the cameras."
+        )

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from reid_keras.errors import ReidError
 from reid_keras.evaluation.features import LabelledFeatures
 from reid_keras.evaluation.matches import true_matches
 from reid_keras.ranking.similarity import ScoreBlocks
@@ -52,10 +51,6 @@ def summarize(ranks: list[np.ndarray], ap: str = "mean") -> dict[str, Any]:
     For the i-th match at rank r, `mean` averages i/r. `trapezoid` averages the mean of i/r and (i-1)/(r-1).
     """
     counts = np.array([len(row) for row in ranks if len(row)])
-    if not len(counts):
-        raise ReidError(
-            "No query's person is in the gallery under another camera. Check the identities and cameras of both."
-        )
     rank = np.concatenate(ranks)
     firsts = np.cumsum(counts) - counts
     found = np.arange(1, len(rank) + 1) - np.repeat(firsts, counts)

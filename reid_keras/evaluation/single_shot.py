@@ -1,11 +1,12 @@
 """The single-shot protocol: one query and one gallery image a person, drawn again and again."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from reid_keras.evaluation.evaluator import evaluate, settings_in_effect
+from reid_keras.evaluation.evaluator import Rankings, evaluate, settings_in_effect
 from reid_keras.evaluation.features import LabelledFeatures
 from reid_keras.evaluation.metrics import METRICS
 from reid_keras.ranking.shortlist import Head
@@ -19,13 +20,17 @@ def evaluate_single_shot(
     gallery: LabelledFeatures,
     settings: EvaluationSettings | None = None,
     head: Head | None = None,
+    inspect: Callable[[Rankings], None] | None = None,
 ) -> dict[str, Any]:
-    """`evaluate`, averaged over seeded draws. A re-ranker sees only the images drawn."""
+    """`evaluate`, averaged over seeded draws. A re-ranker sees only the images drawn; `inspect` the first draw."""
     settings, rng = settings_in_effect(settings, head), np.random.default_rng(0)
     draws = DRAWS if any(len(np.unique(side.identities)) < len(side) for side in (query, gallery)) else 1
     if head and settings.uses_head and draws > 1:
         query, gallery, head = _scored_once(query, gallery, head, among_gallery=settings.rerank == "gsrw")
-    results = [evaluate(_one_each(query, rng), _one_each(gallery, rng), settings, head) for _ in range(draws)]
+    results = [
+        evaluate(_one_each(query, rng), _one_each(gallery, rng), settings, head, None if draw else inspect)
+        for draw in range(draws)
+    ]
     means = {key: np.mean([result[key] for result in results], axis=0).tolist() for key in (*METRICS, "cmc")}
     return results[0] | means | {"single_shot_draws": draws}
 

@@ -57,6 +57,8 @@ class Gallery:
     def create(cls, folder: File, model: File, precision: str = "auto") -> Self:
         """Opens the gallery of the run `model` at `folder`, making it if need be, with the run's latest calibration."""
         folder, run = Path(folder).expanduser().resolve(), Run.trained(model)
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not cls.exists(folder):
+            raise ReidError(f"--gallery={folder} holds other files. Give a new or empty folder.")
         engine = _load_engine(run.folder, precision)
         model_id = engine.model.fingerprint()
         try:
@@ -65,11 +67,9 @@ class Gallery:
                     draft.mkdir()
                     shutil.copyfile(run.model, Run(draft).model)
                     Store.create(draft / _DATABASE, model_id, engine.model.feature_size, engine.model.embedding_size)
-        except OSError as error:
+        except ReidError:
             if not cls.exists(folder):  # Else another writer was first.
-                raise ReidError(
-                    f"Cannot make --gallery={folder} ({error.strerror}). Give a new or empty folder."
-                ) from error
+                raise
         gallery = cls(folder, precision)
         gallery._check_model(model_id, f"--model={model}")
         gallery.engine = engine
@@ -113,6 +113,11 @@ class Gallery:
         with self._lock, self._store.transaction():
             return self._store.entries()
 
+    def find(self, image: File) -> Entry | None:
+        """The stored picture with that file's content."""
+        with self._lock, self._store.transaction():
+            return self._store.find(file_digest(image))
+
     def add(self, images: Sequence[File], person: str | Sequence[str] = "") -> int:
         """Adds the image files not yet stored, and returns their number. `person` is one name, or one an image.
 
@@ -124,7 +129,7 @@ class Gallery:
         entries = [Entry(os.path.abspath(image), name) for image, name in zip(images, people, strict=True)]
         digests = [file_digest(entry.name) for entry in entries]
         with self._lock, self._store.transaction():
-            known = [self._store.person_of(digest) is not None for digest in digests]
+            known = [self._store.find(digest) is not None for digest in digests]
         new, added = np.flatnonzero(np.logical_not(known)), 0
         for features in stream_features(self.engine, [entries[row].name for row in new]) if len(new) else ():
             rows, new = new[: len(features)], new[len(features) :]
@@ -179,7 +184,7 @@ class Gallery:
         return self.search_features(np.split(features, np.cumsum([len(group) for group in groups])[:-1]), settings)
 
     def search_features(
-        self, queries: Sequence[np.ndarray], settings: SearchSettings | None = None
+        self, queries: Sequence[np.ndarray] | np.ndarray, settings: SearchSettings | None = None
     ) -> list[SearchResult]:
         """Each query is the features [F] of one picture, or [n, F] of several pictures of one person."""
         settings, head, results = settings or SearchSettings(), self.engine.head, []
@@ -200,7 +205,8 @@ class Gallery:
 
     def _is_stored(self, entry: Entry, digest: bytes) -> bool:
         """A stored picture without a person gets `entry`'s, so that erasing that person finds it."""
-        person = self._store.person_of(digest)
+        stored = self._store.find(digest)
+        person = stored.person if stored else None
         if person == "" and entry.person:
             self._store.set_person(digest, entry.person)
         elif person and entry.person not in ("", person):

@@ -73,10 +73,9 @@ class Store:
     def set_fact(self, name: str, value: object) -> None:
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
-    def person_of(self, digest: bytes) -> str | None:
-        """None if that picture is not stored."""
-        row = self.db.execute("SELECT person FROM pictures WHERE digest = ?", (digest,)).fetchone()
-        return row and os.fsdecode(row[0])
+    def find(self, digest: bytes) -> Entry | None:
+        row = self.db.execute("SELECT name, person FROM pictures WHERE digest = ?", (digest,)).fetchone()
+        return row and Entry(*map(os.fsdecode, row))
 
     def set_person(self, digest: bytes, person: str) -> None:
         self.db.execute("UPDATE pictures SET person = ? WHERE digest = ?", (os.fsencode(person), digest))

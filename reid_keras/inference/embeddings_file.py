@@ -46,11 +46,11 @@ def write_embeddings(path: Path, names: Sequence[str], chunks: Iterable[np.ndarr
 def read_embeddings(path: Path) -> Iterator[tuple[str, Iterator[EmbeddedChunk]]]:
     """Yields the id of the model that wrote the file, and its rows."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
-            check_version(int(archive["format_version"]), FORMAT_VERSION, path)
-            columns = [_rows(archive.zip.open(f"{key}.npy")) for key in ("names", "digests", "features")]
+        with zipfile.ZipFile(path) as archive:
+            check_version(int(npy.read_array(archive.open("format_version.npy"))), FORMAT_VERSION, path)
+            columns = [_rows(archive.open(f"{key}.npy")) for key in ("names", "digests", "features")]
             yield (
-                str(archive["model_id"]),
+                str(npy.read_array(archive.open("model_id.npy"))),
                 (
                     EmbeddedChunk(names.tolist(), [bytes.fromhex(digest) for digest in digests], features)
                     for names, digests, features in zip(*columns, strict=True)

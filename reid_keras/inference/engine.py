@@ -84,4 +84,4 @@ class Engine:
         )
 
     def labelled(self, records: Records, progress: str = "") -> LabelledFeatures:
-        return LabelledFeatures(self.features(records.images, progress), records.identities, records.cameras)
+        return records.labels(self.features(records.images, progress))

@@ -1,14 +1,12 @@
 """Features of any number of image files, a chunk at a time."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from tqdm import tqdm
 
-from reid_keras.data.decoding import measure
+from reid_keras.data.checks import find_undecodable, refuse_faults
 from reid_keras.data.image_files import read_image
-from reid_keras.errors import ReidError, listing
 from reid_keras.inference.engine import Engine
 
 _CHUNK_FILES = 1024
@@ -34,18 +32,12 @@ def _chunks(paths: Sequence[str], faults: dict[str, str], label: str) -> Iterato
                 names, images, size = [], [], 0
 
 
-def _refuse(faults: dict[str, str]) -> None:
-    if faults:
-        lines = [f"{os.fsencode(path).decode(errors='replace')}: {fault}" for path, fault in sorted(faults.items())]
-        raise ReidError(f"These images cannot be used. Restore or remove them:{listing(lines)}")
-
-
 def check_files(paths: Sequence[str]) -> None:
     """Decodes every file, and names all that are broken."""
     faults: dict[str, str] = {}
     for names, images in _chunks(paths, faults, "Checking"):
-        faults |= {names[row]: "cut short or damaged" for row in np.flatnonzero(measure(images)[:, 0] == 0)}
-    _refuse(faults)
+        faults |= find_undecodable(names, images)
+    refuse_faults(faults)
 
 
 def stream_features(engine: Engine, paths: Sequence[str]) -> Iterator[np.ndarray]:
@@ -53,6 +45,6 @@ def stream_features(engine: Engine, paths: Sequence[str]) -> Iterator[np.ndarray
     check_files(paths)
     faults: dict[str, str] = {}
     for _, images in _chunks(paths, faults, "Embedding"):
-        _refuse(faults)
+        refuse_faults(faults)
         yield engine.features(images)
-    _refuse(faults)
+    refuse_faults(faults)

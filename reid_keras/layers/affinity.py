@@ -30,7 +30,7 @@ class PairwiseAffinity(Float32Layer):
         self.groups, self.momentum, self.epsilon = groups, momentum, epsilon
         self.dropout = keras.layers.Dropout(dropout, dtype="float32")
 
-    def build(self, probes_shape: tuple[int, ...]) -> None:
+    def build(self, probes_shape: tuple[Any, ...]) -> None:
         size = probes_shape[-1]
         if size % self.groups:
             raise ValueError(f"{self.groups} groups do not divide {size} features.")

@@ -44,6 +44,10 @@ class CorrespondenceHead(keras.Layer):
         self._build_pairing()
         self.built = True
 
+    def correspondence(self, left: KerasTensor, right: KerasTensor) -> KerasTensor:
+        """How strongly each place responds, [m, h, w], for prepared rows [1, size] and [m, size]."""
+        raise NotImplementedError
+
     def _per_image(self, low: KerasTensor, high: KerasTensor) -> list[KerasTensor]:
         raise NotImplementedError
 
@@ -85,9 +89,19 @@ class _SplitConvolutionHead(CorrespondenceHead):
         return layers.Dropout(self.dropout)(layers.Dense(units, activation="relu")(x))
 
     def call(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
-        half = self.pair_size
-        joined = ops.relu(ops.expand_dims(left[..., :half], -2) + ops.expand_dims(right[..., half:], -3))
-        return ops.reshape(self.decide(ops.reshape(joined, (-1, half)), training=training), ops.shape(joined)[:-1])
+        joined = self._joined(left, right)
+        return ops.reshape(
+            self.decide(ops.reshape(joined, (-1, self.pair_size)), training=training), ops.shape(joined)[:-1]
+        )
+
+    def correspondence(self, left: KerasTensor, right: KerasTensor) -> KerasTensor:
+        shape = (*self.high[:2], self.channels)
+        return ops.mean(ops.reshape(self._joined(left, right)[..., : math.prod(shape)], (-1, *shape)), axis=-1)
+
+    def _joined(self, left: KerasTensor, right: KerasTensor) -> KerasTensor:
+        return ops.relu(
+            ops.expand_dims(left[..., : self.pair_size], -2) + ops.expand_dims(right[..., self.pair_size :], -3)
+        )
 
 
 @keras.saving.register_keras_serializable("reid_keras")

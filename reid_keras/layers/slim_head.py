@@ -35,7 +35,7 @@ class SlimHead(CorrespondenceHead):
         return described
 
     def _build_pairing(self) -> None:
-        self.costs = []
+        self.costs: list[keras.Variable] = []
         for rows, columns in self.grids:
             # People stand upright and turn: a part moves sideways far more than up or down.
             down, across = (np.abs(axis.ravel()[:, None] - axis.ravel()) for axis in np.indices((rows, columns)))
@@ -53,26 +53,31 @@ class SlimHead(CorrespondenceHead):
         self.decide = keras.Model(best, decide(x))
 
     def call(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
-        *leading, n, _ = ops.shape(left)
-        m, start, best = ops.shape(right)[-2], 0, []
+        matches = ops.concatenate([(a + b) / 2 for a, b in self._best_matches(left, right)], axis=-1)
+        logits = self.decide(ops.reshape(matches, (-1, matches.shape[-1])), training=training)
+        return ops.reshape(logits, (*ops.shape(left)[:-1], ops.shape(right)[-2]))
+
+    def correspondence(self, left: KerasTensor, right: KerasTensor) -> KerasTensor:
+        return ops.reshape(self._best_matches(left, right)[0][1], (-1, *self.grids[0]))
+
+    def _best_matches(self, left: KerasTensor, right: KerasTensor) -> list[tuple[KerasTensor, KerasTensor]]:
+        """For each kind of map, the best match of each left place and of each right place: [sets, n, m, places]."""
+        n, m, start, best = ops.shape(left)[-2], ops.shape(right)[-2], 0, []
         for cost in self.costs:
             places = cost.shape[0]
-            end = start + places * self.channels
-            # Places lead, so that both maxima run over whole rows of pairs.
-            a, b = (
-                ops.reshape(
-                    ops.swapaxes(ops.reshape(rows[..., start:end], (-1, count, places, self.channels)), 1, 2),
-                    (-1, places * count, self.channels),
-                )
-                for rows, count in ((left, n), (right, m))
-            )
+            a, b = (self._by_place(rows[..., start : start + places * self.channels], places) for rows in (left, right))
             cosines = ops.reshape(ops.matmul(a, ops.swapaxes(b, 1, 2)), (-1, places, n, places, m))
             cosines = cosines - ((cost + ops.transpose(cost)) / 2)[:, None, :, None]
-            from_left = ops.transpose(ops.max(cosines, axis=3), (0, 2, 3, 1))
-            from_right = ops.swapaxes(ops.max(cosines, axis=1), 2, 3)
-            best.append((from_left + from_right) / 2)
-            start = end
-        matches = ops.concatenate(best, axis=-1)
-        return ops.reshape(
-            self.decide(ops.reshape(matches, (-1, matches.shape[-1])), training=training), (*leading, n, m)
-        )
+            # As poolings, whose gradient is several times faster than that of `ops.max`.
+            grid = ops.reshape(cosines, (-1, places, n * places, m))
+            of_left = ops.reshape(ops.max_pool(grid, (1, places)), (-1, places, n, m))
+            of_right = ops.reshape(ops.max_pool(grid, (places, 1)), (-1, n, places, m))
+            best.append((ops.transpose(of_left, (0, 2, 3, 1)), ops.swapaxes(of_right, 2, 3)))
+            start += places * self.channels
+        return best
+
+    def _by_place(self, rows: KerasTensor, places: int) -> KerasTensor:
+        """Places lead, so that both maxima run over whole rows of pairs."""
+        images = ops.shape(rows)[-2]
+        vectors = ops.swapaxes(ops.reshape(rows, (-1, images, places, self.channels)), 1, 2)
+        return ops.reshape(vectors, (-1, places * images, self.channels))

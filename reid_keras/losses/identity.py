@@ -17,7 +17,7 @@ class IdentityLoss(keras.Layer):
         super().__init__(dtype="float32", **kwargs)
         self.people, self.smoothing, self.scale, self.margin = people, smoothing, scale, margin
 
-    def build(self, features_shape: tuple[int, ...]) -> None:
+    def build(self, features_shape: tuple[Any, ...]) -> None:
         start = keras.initializers.RandomNormal(stddev=0.001)
         self.kernel = self.add_weight((features_shape[-1], self.people), start, name="kernel")
 

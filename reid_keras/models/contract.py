@@ -9,6 +9,7 @@ from typing import Any, Self
 import keras
 from keras import KerasTensor, ops
 
+from reid_keras.data.lineage import Lineage
 from reid_keras.files import check_version
 from reid_keras.layers.random_walk import RandomWalk
 from reid_keras.models.encoder import build_encoder
@@ -27,13 +28,13 @@ class ReidModel(keras.Model):
         feature_size: F.
         embedding_size: how many leading features are the embedding. Any others are for `affinities` alone.
         pair_size: values that `affinities` holds for each pair, by which callers size their blocks.
-        lineage: each data set behind its weights, as `builder/config`, with the number of people held out.
+        lineage: the data behind its weights.
     """
 
     def __init__(self, settings: ModelSettings, encoder: keras.Model | None = None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.settings = settings
-        self.lineage: frozenset[tuple[str, int]] = frozenset()
+        self.lineage = Lineage()
         self.encoder = encoder or build_encoder(settings)
         self.feature_size = self.embedding_size = self.encoder.output["embedding"].shape[1]
         self.pair_size = settings.groups
@@ -44,10 +45,6 @@ class ReidModel(keras.Model):
     @property
     def backbone(self) -> keras.Model:
         return self.encoder.get_layer(self.settings.backbone)
-
-    @property
-    def trained_on(self) -> set[str]:
-        return {config for config, _ in self.lineage}
 
     def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
         """Same-person logits [..., K, n, m] of features [..., n, F] against [..., m, F], in K groups."""
@@ -92,14 +89,14 @@ class ReidModel(keras.Model):
         return {
             "format_version": FORMAT_VERSION,
             "settings": dataclasses.asdict(self.settings),
-            "lineage": [list(stage) for stage in sorted(self.lineage)],
+            **self.lineage.get_config(),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         check_version(config["format_version"], FORMAT_VERSION, "This model")
         model = cls._construct(ModelSettings(**config["settings"]), config)
-        model.lineage = frozenset(map(tuple, config["lineage"]))
+        model.lineage = Lineage.from_config(config)
         return model
 
     @classmethod

@@ -60,7 +60,8 @@ class Mixture(ReidModel):
 
 
 def _joint_encoder(settings: ModelSettings, members: Sequence[ReidModel]) -> keras.Model:
-    pixels, outputs, embeddings = keras.Input((settings.height, settings.width, 3)), {}, []
+    pixels, embeddings = keras.Input((settings.height, settings.width, 3)), []
+    outputs: Encoded = {}
     for index, member in enumerate(members):
         size = (member.settings.height, member.settings.width)
         resized = (

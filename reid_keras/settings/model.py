@@ -24,7 +24,7 @@ class ModelSettings(Settings):
     head_channels: int = option(
         0, "DCSL: the head's width; 0 takes 128, 32 and 1024 for those three.", low=0, high=4096
     )
-    cosine_weight: float = option(20.0, "DCSL: weight of the embeddings' cosine beside the head's logit.", low=0)
+    cosine_weight: float = option(10.0, "DCSL: weight of the embeddings' cosine beside the head's logit.", low=0)
     walk_lambda: float = option(0.95, "Lambda, the weight of the neighbours in the walk.", low=0, high=0.999)
     walk_steps: int = option(0, "Steps of the walk; 0 takes the closed form.", low=0)
 

@@ -17,9 +17,9 @@ def paths(flag_value: str) -> list[str]:
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings(Settings):
-    data: str = option("", "A benchmark's folder or zip file, or `synthetic`.")
+    data: str = option("", "A benchmark or your own images, as a folder or zip file; a CSV manifest; or `synthetic`.")
     protocol: str = option("", "The benchmark's protocol; empty takes its first.")
-    split: int | None = option(None, "Which of the protocol's random splits; by default the first.", low=0)
+    split: int | None = option(None, "Which of the random splits; by default the first.", low=0)
 
     def located(self, flag: str = "data") -> Self:
         """With an absolute path, which holds from any working directory."""
@@ -27,7 +27,7 @@ class DataSettings(Settings):
             return self
         path = Path(self.data).expanduser()
         if not self.data or not path.exists():
-            raise ReidError(f"--{flag}={self.data} does not exist. Give a benchmark's folder or zip file.")
+            raise ReidError(f"--{flag}={self.data} does not exist. Give a folder, a zip file or a CSV manifest.")
         return self.replace(data=str(path.resolve()))
 
 

@@ -18,6 +18,7 @@ from reid_keras.runs import Run
 from reid_keras.training.batches import Batch, IdentityBatches
 from reid_keras.training.checkpoints import restore_checkpoint, save_checkpoint
 from reid_keras.training.learner import Learner
+from reid_keras.training.loss_log import LossLog
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +60,12 @@ def train_steps(
         log.info(f"Resuming at step {int(learner.steps_done)} of {learner.total_steps}")
     first_step = int(learner.steps_done)
     batch_size = batches.sampler.people_per_batch * batches.sampler.images_per_person
-    writer = tf.summary.create_file_writer(str(run.tensorboard))
+    losses = LossLog(run.tensorboard)
     bar = tqdm(
         total=learner.total_steps, initial=first_step, unit="img", unit_scale=batch_size, leave=False, disable=None
     )
     started = time.perf_counter()
-    with contextlib.closing(writer), bar, _stop_requests() as stop:
+    with contextlib.closing(losses), bar, _stop_requests() as stop:
         try:
             for step in range(first_step + 1, learner.total_steps + 1):
                 terms = {name: float(term) for name, term in train_step(batches.at_step(step - 1)).items()}
@@ -74,9 +75,7 @@ def train_steps(
                 bar.update()
                 epoch, into_epoch = divmod(step, len(batches))
                 if not step % _SUMMARY_STEPS or not into_epoch:
-                    with writer.as_default(step):
-                        for name, value in (terms | {"learning_rate": learner.optimizer.learning_rate}).items():
-                            tf.summary.scalar(name, value)
+                    losses.write(step, terms, float(learner.optimizer.learning_rate))
                 if not into_epoch or stop.is_set():
                     save_checkpoint(learner, run.checkpoint, data_id)
                 if stop.is_set():

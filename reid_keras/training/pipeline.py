@@ -1,32 +1,35 @@
 """A whole run: check, train, export, score."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
-from reid_keras.data.decoding import image_sizes, training_crops
-from reid_keras.data.records import Dataset, Records
+from reid_keras.data.decoding import training_crops
+from reid_keras.data.manifest import write_manifest
 from reid_keras.data.sampler import IdentitySampler
-from reid_keras.data.sources import load_dataset
 from reid_keras.errors import ReidError
 from reid_keras.export.artifacts import export_run
 from reid_keras.files import write_json
 from reid_keras.inference.engine import Engine
-from reid_keras.inference.scoring import calibrate, check_test_images, embed_test_set, score_features
-from reid_keras.models import ReidModel
+from reid_keras.inference.scoring import calibrate, embed_test_set, score_features
+from reid_keras.reports.run_report import write_run_report
 from reid_keras.runs import FORMAT_VERSION, Run
-from reid_keras.settings import DataSettings, MachineSettings, Recipe
-from reid_keras.settings.training import paths
+from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.initial_model import initial_model
 from reid_keras.training.learner import Learner
 from reid_keras.training.loop import choose_strategy, train_steps
+from reid_keras.training.loss_log import read_losses
 from reid_keras.training.mining import mine_negatives
 from reid_keras.training.run_folder import check_run_folder, claimed
+from reid_keras.training.training_data import TrainingData, load_training_data
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,8 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
     keras.utils.set_random_seed(settings.seed)
     with strategy.scope():
         model = initial_model(recipe, precision)
-    dataset, records, held_out = _load_data(recipe, model, machine.cache_dir)
+    data = load_training_data(recipe, model.lineage, machine.cache_dir)
+    records, model.lineage = data.records, data.lineage
     sampler = IdentitySampler(
         records.identities, records.cameras, settings.people_per_batch, settings.images_per_person
     )
@@ -49,8 +53,10 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
     with strategy.scope():
         learner = Learner(model, recipe, batches, {"adamw": FusedAdamW})
 
-    with claimed(run, recipe):
+    with claimed(run, recipe), _exhaustion_explained(run):
         log.info(f"Training on {len(records):,} images of {sampler.people:,} people, in {precision}")
+        if data.dataset.own:
+            write_manifest(run.split, data.dataset.manifest())
         engine = Engine(model)
         if settings.init_from:
             features = engine.features(records.images, "Embedding the training set", settings.mine_negatives)
@@ -60,46 +66,31 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
             del features
         train_steps(learner, batches, strategy, run, records.fingerprint())
         log.info("Exporting and scoring")
-        export_run(model, run)
-        metrics = _score(engine, dataset, held_out, recipe, run)
-        write_json(run.metrics, metrics)
-    return metrics
+        return _finish(engine, data, recipe, run)
 
 
-def _load_data(recipe: Recipe, model: ReidModel, cache_dir: str) -> tuple[Dataset, Records, Records]:
-    """The data set that is scored on, all training records, and the held-out ones. Notes them in the model."""
-    sources = [
-        recipe.data,
-        *(DataSettings(path).located("also_train_on") for path in paths(recipe.training.also_train_on)),
-    ]
-    dataset, *others = [load_dataset(source, cache_dir, model.trained_on) for source in sources]
-    configs = [each.config for each in (dataset, *others)]
-    if len({config.split("/")[0] for config in configs}) < len(configs):
-        raise ReidError(f"--also_train_on repeats a data set ({', '.join(configs)}). Name each once.")
-    people = recipe.training.holdout_people
-    unseen = min((held for config, held in model.lineage if config == dataset.config), default=people)
-    if people > unseen:
+@contextlib.contextmanager
+def _exhaustion_explained(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
         raise ReidError(
-            f"--holdout_people={people} includes people that the starting model knows. Give at most {unseen}."
-        )
-    model.lineage |= {(dataset.config, people), *((other.config, 0) for other in others)}
-    records, held_out = dataset.train.hold_out(people)
-    image_sizes(held_out)
-    check_test_images(dataset)
-    return dataset, Records.joined([records, *(other.train for other in others)]), held_out
+            f"Out of disk space in {run.folder}, or out of memory ({error.message.splitlines()[0][-200:]}). Free some "
+            "and run the same command again, or lower --people_per_batch in a new --output_dir."
+        ) from error
 
 
-def _score(engine: Engine, dataset: Dataset, held_out: Records, recipe: Recipe, run: Run) -> dict[str, Any]:
-    asked = recipe.evaluation
-    rankings = {
-        "cosine": asked.replace(rerank="none", score="cosine"),
-        "none": asked.replace(rerank="none"),
-        asked.rerank: asked,
-    }
+def _finish(engine: Engine, data: TrainingData, recipe: Recipe, run: Run) -> dict[str, Any]:
+    dataset, asked = data.dataset, recipe.evaluation
+    plain = asked.replace(rerank="none")
+    settings = {"cosine": plain.replace(score="cosine"), "none": plain, asked.rerank: asked}
     metrics: dict[str, Any] = {"format_version": FORMAT_VERSION}
-    if len(held_out):
-        strangers = engine.labelled(held_out, "Held out")
+    export_run(engine.model, run)
+    if len(data.held_out):
+        strangers = engine.labelled(data.held_out, "Held out")
         calibrate(engine, strangers).write(run.calibration)
-        sets = strangers.split_by_camera() if dataset.single_shot else strangers.split_queries()
-        metrics["validation"] = score_features(engine, dataset, sets, rankings)
-    return metrics | {"test": score_features(engine, dataset, embed_test_set(engine, dataset), rankings)}
+        metrics["validation"], _ = score_features(engine, dataset, strangers.split(dataset.single_shot), settings)
+    metrics["test"], rankings = score_features(engine, dataset, embed_test_set(engine, dataset), settings)
+    write_run_report(run.report, engine, dataset, metrics["test"], rankings, read_losses(run.tensorboard))
+    write_json(run.metrics, metrics)
+    return metrics

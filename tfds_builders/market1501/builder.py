@@ -11,6 +11,7 @@ class Market1501(MarketLayoutBuilder):
     """
 
     BUILDER_CONFIGS = (Protocol(name="standard", official_images=(12_936, 3_368, 15_913)),)
+    NICKNAME = "market"
     FILE_NAME = re.compile(r"(-1|\d+)_c(\d+)s\d")
     EXAMPLE = "0002_c1s1_000451_03.jpg"
     LAYOUT = f"{MarketLayoutBuilder.LAYOUT}, with names like {EXAMPLE}"

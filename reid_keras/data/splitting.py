@@ -1,0 +1,80 @@
+"""Splits a user's images so that no score is inflated: people, and pictures, stay on one side."""
+
+import collections
+import hashlib
+import logging
+from collections.abc import Collection
+
+import numpy as np
+
+from reid_keras.data.records import Dataset, Records
+from reid_keras.errors import ReidError, listing
+
+log = logging.getLogger(__name__)
+
+_TEST_SHARE = 0.25
+_MOST_TEST_PEOPLE = 1000
+
+
+def make_split(records: Records, seed: int, trained_pictures: Collection[int] = ()) -> list[Records]:
+    """Train, query and gallery. A quarter of the people are for testing, chosen by a hash of `seed` and their name.
+
+    People who could have no match, or of whom the model has seen one of `trained_pictures`, go to train.
+    """
+    rows_of: dict[str, list[int]] = collections.defaultdict(list)
+    _, unique = np.unique(records.pictures, return_index=True)  # In the order of their hashes, which shuffles them.
+    if len(unique) < len(records):
+        log.warning(f"{len(records) - len(unique):,} images are exact copies of others, and are left out.")
+    for row in unique.tolist():
+        rows_of[str(records.identities[row])].append(row)
+    views = records.cameras if len(set(records.cameras)) > 1 else records.pictures
+    known = set(_known_people(records, trained_pictures))
+    eligible = [person for person, rows in rows_of.items() if len(set(views[rows])) > 1 and person not in known]
+    eligible.sort(key=lambda person: hashlib.sha256(f"{seed}/{person}".encode(errors="replace")).digest())
+    test_people = eligible[: int(np.clip(round(_TEST_SHARE * len(rows_of)), 2, _MOST_TEST_PEOPLE))]
+    if len(test_people) < 2:
+        raise ReidError(
+            "Testing needs 2 people whom the model has not trained on, each with two images, from two cameras if "
+            f"cameras are given. --data has {len(test_people)}. Add more."
+        )
+    distinct = records.take(unique)
+    is_test = np.isin(distinct.identities, test_people)
+    test = distinct.take(is_test)
+    is_query = test.labels().choose_queries()
+    return [
+        part.take(np.argsort(part.names))
+        for part in (distinct.take(~is_test), test.take(is_query), test.take(~is_query))
+    ]
+
+
+def check_apart(dataset: Dataset, trained_pictures: Collection[int]) -> None:
+    train = dataset.train
+    seen = [*trained_pictures, *train.pictures]
+    for test in (dataset.query, dataset.gallery):
+        if shared := sorted(set(train.identities) & set(test.identities)):
+            raise ReidError(
+                "These people are in both train and the test splits, which would inflate the scores. Keep each on one "
+                f"side, or rename them if they are different people.{listing(list(map(str, shared)), 5)}"
+            )
+        check_unseen(test, seen, "Remove them from query and gallery.")
+
+
+def check_unseen(records: Records, trained_pictures: Collection[int], cure: str) -> None:
+    if seen := records.names[np.isin(records.pictures, list(trained_pictures))].tolist():
+        raise ReidError(
+            f"These images would be tested on, but the model trains or trained on them. {cure}{listing(seen, 5)}"
+        )
+
+
+def strangers(dataset: Dataset, trained_pictures: Collection[int]) -> Records:
+    """The labelled people whom a model has not seen."""
+    if not dataset.own:
+        # Distractors share one label, and some are parts of the labelled people.
+        return dataset.gallery.take(np.isin(dataset.gallery.identities, dataset.query.identities))
+    columns = zip(*(vars(split).values() for split in dataset.splits.values()), strict=True)
+    everyone = Records(*map(np.concatenate, columns))
+    return everyone.take(~np.isin(everyone.identities, _known_people(everyone, trained_pictures)))
+
+
+def _known_people(records: Records, trained_pictures: Collection[int]) -> np.ndarray:
+    return np.unique(records.identities[np.isin(records.pictures, list(trained_pictures))])
