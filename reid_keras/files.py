@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -14,13 +15,15 @@ import numpy as np
 
 from reid_keras.errors import ReidError
 
+_SCRATCH_PREFIX = ".partial-"
+
 
 @contextlib.contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder at. It becomes `target` only if the block succeeds."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_SCRATCH_PREFIX) as scratch:
             draft = Path(scratch, target.name)
             yield draft
             for written in filter(Path.is_file, Path(scratch).rglob("*")):
@@ -32,6 +35,12 @@ def atomic(target: Path) -> Iterator[Path]:
             f"Cannot write {target} ({error.strerror or error}). Check its disk's space and permissions, then run the "
             "same command again."
         ) from error
+
+
+def remove_drafts(folder: Path) -> None:
+    """Deletes what killed writers left. Call it only while no one else can be writing there."""
+    for scratch in list(folder.rglob(f"{_SCRATCH_PREFIX}*")):
+        shutil.rmtree(scratch)
 
 
 def check_writable(target: Path, flag: str, suffix: str = "") -> None:

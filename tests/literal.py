@@ -16,7 +16,8 @@ class LiteralAffinity(keras.Layer):
         self.norm.set_weights([v.numpy() for v in (fast.gamma, fast.beta, fast.moving_mean, fast.moving_variance)])
         self.kernel, self.bias = keras.Variable(fast.kernel.numpy()), keras.Variable(fast.bias.numpy())
 
-    def call(self, probes, gallery, training=False):
+    def call(self, probes, gallery=None, training=False):
+        gallery = probes if gallery is None else gallery
         squares = tf.reshape(tf.square(probes[:, None] - gallery[None]), (-1, probes.shape[1]))
         parts = tf.split(self.norm(squares, training=training), self.groups, axis=1)
         kernels = tf.split(self.kernel.value[:, None], self.groups)

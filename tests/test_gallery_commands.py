@@ -58,6 +58,7 @@ def test_embed_writes_what_index_takes(trained_run, photos, tmp_path, command, r
     command("index", f"--gallery={tmp_path}/g", f"--model={trained_run}", f"--features={tmp_path}/e.npz")
     assert "caf\\udce9" in command("index", f"--gallery={tmp_path}/g", "--list")
     with Gallery(tmp_path / "g") as gallery:
+        assert {entry.person for entry in gallery.entries()} == {"", "ann", "José K", "<b>x"}
         assert gallery.add(names.tolist()) == 0
         nearest = max(gallery.search(names[4]).hits, key=lambda hit: hit.similarity)
         assert (nearest.name, nearest.similarity) == (names[4], pytest.approx(1, abs=1e-3))

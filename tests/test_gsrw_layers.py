@@ -54,6 +54,14 @@ def test_affinity_of_one_set_and_of_batches(rng):
     assert_allclose(layer(sets), [layer(one, one) for one in sets], atol=1e-5)
 
 
+def test_one_set_trains_as_two_equal_sets(rng):
+    layer, inputs = random_affinity(rng, 2), [normal(rng, 6, 12, mean=1)]
+    found = values_and_gradients(lambda x: layer(x, training=True), inputs)
+    expected = values_and_gradients(lambda x: LiteralAffinity(layer)(x, x, training=True), inputs)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+
+
 def test_dropout_is_unbiased_and_off_at_test_time(rng):
     layer, features = random_affinity(rng, 1, dropout=0.5, momentum=0.0), normal(rng, 4, 12)
     draw = tf.function(lambda: layer(features, training=True))

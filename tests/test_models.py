@@ -59,6 +59,7 @@ def test_a_mixed_precision_model_has_gradients_and_exports_in_float32(name, tiny
     assert not any(function.attr["_XlaMustCompile"].b for function in graph.graph_def.library.function)
 
     sets = np.stack([features, features[::-1]])
+    assert_allclose(engine.head.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)
     for pairs in (4, 100):
         monkeypatch.setattr(engine_module, "_TILE_VALUES", pairs * model.pair_size)
         assert_allclose(engine.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)

@@ -1,6 +1,7 @@
 """What the terminal shows."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -17,7 +18,9 @@ class _AboveProgressBars(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
-def show_progress_messages() -> None:
+def set_up_console() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot spell is no reason to fail.
     logger = logging.getLogger("reid_keras")
     logger.handlers, logger.propagate = [_AboveProgressBars()], False
     logger.setLevel(logging.INFO)

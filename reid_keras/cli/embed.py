@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.model_flags import ModelFlags, load_engine
-from reid_keras.data.image_files import find_images
+from reid_keras.data.image_files import find_images, people_by_folder
 from reid_keras.files import check_writable
 from reid_keras.inference.embeddings_file import write_embeddings
 from reid_keras.settings import MachineSettings
@@ -29,6 +29,6 @@ def run(arguments: Arguments) -> None:
     engine = load_engine(arguments)
     from reid_keras.inference.streaming import stream_features
 
-    model = engine.model
-    write_embeddings(output, paths, stream_features(engine, paths), model.feature_size, model.fingerprint())
+    model, people = engine.model, people_by_folder(paths, flags.images)
+    write_embeddings(output, paths, people, stream_features(engine, paths), model.feature_size, model.fingerprint())
     print(f"Wrote the features of {len(paths):,} images to {output}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
-from reid_keras.data.image_files import find_images
+from reid_keras.data.image_files import find_images, people_by_folder
 from reid_keras.errors import ReidError, printable
 from reid_keras.gallery import Entry, Gallery
 from reid_keras.inference.embeddings_file import read_embeddings
@@ -78,16 +78,14 @@ def _add(flags: IndexFlags, precision: str) -> tuple[str, int, int]:
             read_embeddings(Path(flags.features).expanduser()) as (model_id, chunks),
             _open(flags, precision) as gallery,
         ):
-            count = sum(
-                gallery.add_features(features, [Entry(name, flags.person) for name in names], digests, model_id)
-                for names, digests, features in chunks
-            )
+            count = 0
+            for names, people, digests, features in chunks:
+                entries = [Entry(name, flags.person or person) for name, person in zip(names, people, strict=True)]
+                count += gallery.add_features(features, entries, digests, model_id)
             return "added", count, len(gallery)
-    paths, root = find_images(flags.images), os.path.abspath(Path(flags.images).expanduser())
-    folders = (Path(path).relative_to(root).parts[:-1] for path in paths)
-    people = [flags.person or (parts[0] if parts else "") for parts in folders]
+    paths = find_images(flags.images)
     with _open(flags, precision) as gallery:
-        return "added", gallery.add(paths, people), len(gallery)
+        return "added", gallery.add(paths, flags.person or people_by_folder(paths, flags.images)), len(gallery)
 
 
 def _open(flags: IndexFlags, precision: str) -> Gallery:

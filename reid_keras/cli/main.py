@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import show_progress_messages
+from reid_keras.cli.console import set_up_console
 from reid_keras.errors import ReidError
 
 COMMANDS = ("prepare_data", "train", "evaluate", "embed", "index", "search", "calibrate")
@@ -18,12 +18,12 @@ def run_command(name: str, words: Sequence[str]) -> int:
     if {"--help", "-h"} & set(words):
         print(f"{command.__doc__}\n{arguments.help()}\n  --flagfile: A file of more flags, one a line.")
         return 0
-    show_progress_messages()
+    set_up_console()
     try:
         arguments.parse(words)
         command.run(arguments)
     except (ReidError, OSError) as error:
-        print(f"Error: {error}".encode(errors="backslashreplace").decode(), file=sys.stderr)
+        print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

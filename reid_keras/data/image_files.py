@@ -46,6 +46,12 @@ def find_images(path: str | Path, flag: str = "images", required: bool = True) -
     return sorted(found)
 
 
+def people_by_folder(paths: list[str], root: str | Path) -> list[str]:
+    """For each of `find_images(root)`, the subfolder of `root` that it is in, if any."""
+    start = len(os.path.join(os.path.abspath(Path(root).expanduser()), ""))
+    return [path[start:].split(os.sep)[0] if os.sep in path[start:] else "" for path in paths]
+
+
 def file_digest(path: str | Path) -> bytes:
     """Identifies a picture by its content."""
     with open(path, "rb") as file:

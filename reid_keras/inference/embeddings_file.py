@@ -20,13 +20,15 @@ _CHUNK_ROWS = 8192
 
 class EmbeddedChunk(NamedTuple):
     names: Sequence[str]
+    people: Sequence[str]
     digests: Sequence[bytes]
     features: np.ndarray
 
 
-def write_embeddings(path: Path, names: Sequence[str], chunks: Iterable[np.ndarray], size: int, model_id: str) -> None:
+def write_embeddings(
+    path: Path, names: Sequence[str], people: Sequence[str], chunks: Iterable[np.ndarray], size: int, model_id: str
+) -> None:
     """`chunks` are the features of the files `names`, `size` to a row."""
-    text = np.dtype(f"<U{max(map(len, names))}")
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
 
         def write(key: str, shape: tuple[int, ...], dtype: np.dtype, parts: Iterable[object]) -> None:
@@ -38,7 +40,8 @@ def write_embeddings(path: Path, names: Sequence[str], chunks: Iterable[np.ndarr
         write("format_version", (), np.dtype("<i8"), [FORMAT_VERSION])
         write("model_id", (), np.dtype(f"<U{len(model_id)}"), [model_id])
         write("features", (len(names), size), np.dtype("<f4"), chunks)
-        write("names", (len(names),), text, names)
+        for key, texts in (("names", names), ("people", people)):
+            write(key, (len(texts),), np.dtype(f"<U{max(1, *map(len, texts))}"), texts)
         write("digests", (len(names),), np.dtype("<U32"), (file_digest(name).hex() for name in names))
 
 
@@ -48,15 +51,17 @@ def read_embeddings(path: Path) -> Iterator[tuple[str, Iterator[EmbeddedChunk]]]
     try:
         with zipfile.ZipFile(path) as archive:
             check_version(int(npy.read_array(archive.open("format_version.npy"))), FORMAT_VERSION, path)
-            columns = [_rows(archive.open(f"{key}.npy")) for key in ("names", "digests", "features")]
+            columns = [_rows(archive.open(f"{key}.npy")) for key in ("names", "people", "digests", "features")]
             yield (
                 str(npy.read_array(archive.open("model_id.npy"))),
                 (
-                    EmbeddedChunk(names.tolist(), [bytes.fromhex(digest) for digest in digests], features)
-                    for names, digests, features in zip(*columns, strict=True)
+                    EmbeddedChunk(
+                        names.tolist(), people.tolist(), [bytes.fromhex(digest) for digest in digests], features
+                    )
+                    for names, people, digests, features in zip(*columns, strict=True)
                 ),
             )
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (FileNotFoundError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ReidError(f"Cannot read {path} ({error}). Give a file written by the embed command.") from error
 
 

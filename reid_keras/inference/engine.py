@@ -1,5 +1,6 @@
 """A trained model, compiled for use on NumPy arrays."""
 
+import functools
 import math
 from pathlib import Path
 from typing import Self
@@ -37,7 +38,12 @@ class Engine:
         self._affinities = tf.function(
             model.affinities, input_signature=[tf.TensorSpec((None, None, model.feature_size))] * 2, autograph=False
         )
-        self.head = Head(self.affinities, settings.walk_lambda, settings.walk_steps, model.embedding_size)
+
+    @functools.cached_property
+    def head(self) -> Head:
+        """For the model's weights at its first use."""
+        settings, affinities = self.model.settings, self.model.numpy_affinities() or self.affinities
+        return Head(affinities, settings.walk_lambda, settings.walk_steps, self.model.embedding_size)
 
     @classmethod
     def load(cls, run: str | Path, precision: str = "auto", flip_average: bool | None = None) -> Self:

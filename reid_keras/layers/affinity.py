@@ -6,6 +6,7 @@ import keras
 from keras import KerasTensor, ops
 
 from reid_keras.layers.float32_layer import Float32Layer
+from reid_keras.ranking.weighted_distance import weighted_distances
 
 # An untrained head is a plain distance: random pairs score near the bias, and pairs of one person above zero.
 _INITIAL_GROUP_WEIGHT = -20.0
@@ -43,46 +44,49 @@ class PairwiseAffinity(Float32Layer):
         self.moving_variance = self.add_weight((size,), "ones", trainable=False, name="moving_variance")
 
     def call(self, probes: KerasTensor, gallery: KerasTensor | None = None, training: bool = False) -> KerasTensor:
-        gallery = probes if gallery is None else ops.cast(gallery, "float32")
         # Distances ignore a common shift; removing it keeps the sums below from cancelling.
-        centre = ops.stop_gradient(ops.mean(gallery, axis=-2, keepdims=True))
-        probes, gallery = probes - centre, gallery - centre
+        centre = _column_means(probes if gallery is None else ops.cast(gallery, "float32"))
+        probes = probes - centre
+        gallery = probes if gallery is None else ops.cast(gallery, "float32") - centre
         mean, variance = self.moving_mean, self.moving_variance
         if training and self.trainable:
             mean, variance = _squared_difference_moments(probes, gallery)
             self.moving_mean.assign(self.moving_mean * self.momentum + mean * (1 - self.momentum))
             self.moving_variance.assign(self.moving_variance * self.momentum + variance * (1 - self.momentum))
         kernel = self.dropout(ops.convert_to_tensor(self.kernel), training=training)
+        return weighted_distances(ops, *self._fold(kernel, mean, variance), probes, gallery)
+
+    def folded(self) -> tuple[KerasTensor, KerasTensor]:
+        """The weights [groups, D / groups] and offsets [groups] of the distance at test time."""
+        return self._fold(self.kernel, self.moving_mean, self.moving_variance)
+
+    def _fold(self, kernel: KerasTensor, mean: KerasTensor, variance: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
         weights = kernel * self.gamma * ops.rsqrt(variance + self.epsilon)
         offsets = ops.sum(ops.reshape(kernel * self.beta - weights * mean, (self.groups, -1)), axis=1) + self.bias
-
-        weights = ops.reshape(weights, (self.groups, 1, -1))
-        probes, gallery = self._grouped(probes), self._grouped(gallery)
-        weighted = probes * weights
-        probe_terms = ops.sum(weighted * probes, axis=-1, keepdims=True) + offsets[:, None, None]
-        gallery_terms = ops.matmul(weights, ops.swapaxes(ops.square(gallery), -1, -2))
-        return ops.matmul(-2 * weighted, ops.swapaxes(gallery, -1, -2)) + probe_terms + gallery_terms
+        return ops.reshape(weights, (self.groups, -1)), offsets
 
     def compute_output_shape(
         self, probes_shape: tuple[int, ...], gallery_shape: tuple[int, ...] | None = None
     ) -> tuple[int, ...]:
         return (*probes_shape[:-2], self.groups, probes_shape[-2], (gallery_shape or probes_shape)[-2])
 
-    def _grouped(self, features: KerasTensor) -> KerasTensor:
-        shape = (*ops.shape(features)[:-1], self.groups, features.shape[-1] // self.groups)
-        return ops.swapaxes(ops.reshape(features, shape), -2, -3)
-
 
 def _squared_difference_moments(probes: KerasTensor, gallery: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
-    """Mean and variance of (p - g)^2 over all pairs, from the first four moments of each set."""
-    p1, p2, p3, p4 = _moments(probes)
-    g1, g2, g3, g4 = _moments(gallery)
-    leading = tuple(range(len(p1.shape) - 1))
-    mean = ops.mean(p2 - 2 * p1 * g1 + g2, axis=leading)
-    fourth = ops.mean(p4 - 4 * p3 * g1 + 6 * p2 * g2 - 4 * p1 * g3 + g4, axis=leading)
-    return mean, ops.relu(fourth - ops.square(mean))
+    """Mean and variance of (p - g)^2 over all pairs, from each set's moments. The gallery has mean zero."""
+    squares = ops.square(gallery)
+    g2, g4 = _column_means(squares), _column_means(ops.square(squares))
+    if probes is gallery:
+        second, fourth = 2 * g2, 2 * g4 + 6 * g2 * g2
+    else:
+        p1, g3 = _column_means(probes), _column_means(squares * gallery)
+        p2, p4 = _column_means(ops.square(probes)), _column_means(ops.square(ops.square(probes)))
+        second, fourth = p2 + g2, p4 + 6 * p2 * g2 - 4 * p1 * g3 + g4
+    leading = tuple(range(len(second.shape) - 1))
+    mean = ops.mean(second, axis=leading)
+    return mean, ops.relu(ops.mean(fourth, axis=leading) - ops.square(mean))
 
 
-def _moments(x: KerasTensor) -> list[KerasTensor]:
-    square = ops.square(x)
-    return [ops.mean(power, axis=-2, keepdims=True) for power in (x, square, square * x, ops.square(square))]
+def _column_means(x: KerasTensor) -> KerasTensor:
+    """As a product, whose gradient is one pass over `x` where that of `ops.mean` is several."""
+    ones = ops.ones((1, ops.shape(x)[-2]), "float32")
+    return ops.matmul(ones / ops.sum(ones), x)

@@ -13,6 +13,7 @@ from reid_keras.data.lineage import Lineage
 from reid_keras.files import check_version
 from reid_keras.layers.random_walk import RandomWalk
 from reid_keras.models.encoder import build_encoder
+from reid_keras.ranking.shortlist import Affinities
 from reid_keras.settings import ModelSettings
 
 FORMAT_VERSION = 1
@@ -49,6 +50,10 @@ class ReidModel(keras.Model):
     def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
         """Same-person logits [..., K, n, m] of features [..., n, F] against [..., m, F], in K groups."""
         raise NotImplementedError
+
+    def numpy_affinities(self) -> Affinities | None:
+        """`affinities` with the present weights in plain NumPy, for a head so light that a framework would slow it."""
+        return None
 
     def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
         """Features from the encoder's outputs."""

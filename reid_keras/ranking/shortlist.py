@@ -1,9 +1,12 @@
 """Re-scores each query's best candidates with a model's head and the random walk."""
 
 import dataclasses
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, top_k, unit
 from reid_keras.ranking.walk import random_walk
@@ -14,7 +17,8 @@ Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Turns cosines into logits about as far apart as a trained head's.
 _COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
-_CHUNK_ELEMENTS = 2**20
+_CHUNK_ELEMENTS = 2**18
+_MOST_THREADS = 8
 # In logits. Chosen on held-out training people of Market-1501.
 _ANCHOR_MARGIN = 4.0
 
@@ -75,17 +79,22 @@ def rescore_shortlists(
     done = 0
     for scores in blocks:
         shortlists = top_k(scores, size)
-        chunk = max(1, _CHUNK_ELEMENTS // (shortlists.shape[1] * gallery.shape[1]))
         queries = query[done : done + len(scores), None]
-        refined = np.concatenate(
-            [
-                rescorer(queries[start : start + chunk], gallery[shortlists[start : start + chunk]])
-                for start in range(0, len(scores), chunk)
-            ]
-        )
+        refined = _in_chunks(rescorer, queries, gallery, shortlists)
         # Ranks, not shifted scores: adding an offset in float32 would merge close ones.
         ranks = (refined[:, :, None] > refined[:, None, :]).sum(axis=2)
         floor = np.abs(np.take_along_axis(scores, shortlists[:, :1], axis=1)) + 1
         np.put_along_axis(scores, shortlists, floor * (1 + ranks), axis=1)
         done += len(scores)
         yield scores
+
+
+def _in_chunks(rescorer: Rescorer, queries: np.ndarray, gallery: np.ndarray, shortlists: np.ndarray) -> np.ndarray:
+    """The matrices are too small to share among cores, so each core takes its own queries."""
+    size = max(1, _CHUNK_ELEMENTS // (shortlists.shape[1] * gallery.shape[1]))
+
+    def rescore(start: int) -> np.ndarray:
+        return rescorer(queries[start : start + size], gallery[shortlists[start : start + size]])
+
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return np.concatenate(list(threads.map(rescore, range(0, len(queries), size))))

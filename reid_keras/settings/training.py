@@ -36,7 +36,7 @@ class AugmentationSettings(Settings):
     flip_probability: float = option(0.5, "Share of training images mirrored.", low=0, high=1)
     shift: float = option(0.05, "Largest shift, as a share of each side.", low=0, high=0.5)
     zoom: float = option(0.0, "Largest change of scale.", low=0, high=0.5)
-    erase_probability: float = option(0.5, "Share of training images with a rectangle erased.", low=0, high=1)
+    erase_probability: float = option(0.4, "Share of training images with a rectangle erased.", low=0, high=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +47,7 @@ class ObjectiveSettings(Settings):
     identity_margin: float = option(
         0.35, "Margin that a cosine classifier takes off the right person's cosine.", low=0, high=1
     )
-    triplet_weight: float = option(1.0, "Weight of the triplet loss.", low=0)
+    triplet_weight: float = option(0.3, "Weight of the triplet loss.", low=0)
     triplet_mining: str = option("batch_hard", "How triplets are chosen.", ("batch_hard", "semi_hard"))
     triplet_margin: float = option(0.0, "Margin of the triplet loss; 0 takes the soft margin.", low=0)
     pair_weight: float = option(1.0, "Weight of the cross-entropy on unrefined pairs.", low=0)
@@ -81,8 +81,8 @@ class TrainingSettings(Settings):
     people_per_batch: int = option(16, "P, the people in a batch.", low=2)
     images_per_person: int = option(4, "Images of each person in a batch; the first is the probe.", low=2)
     optimizer: str = option("adamw", "SGD has momentum 0.9.", ("adamw", "sgd"))
-    learning_rate: float = option(7e-4, "Peak learning rate.", low=0)
-    weight_decay: float = option(0.05, "Decoupled weight decay of the kernels.", low=0)
+    learning_rate: float = option(2e-3, "Peak learning rate.", low=0)
+    weight_decay: float = option(0.1, "Decoupled weight decay of the kernels.", low=0)
     warmup: float = option(0.1, "Share of the run in which the learning rate rises.", low=0, high=0.9)
     decay: str = option(
         "linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "polynomial", "step")

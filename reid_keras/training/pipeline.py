@@ -57,8 +57,8 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
         log.info(f"Training on {len(records):,} images of {sampler.people:,} people, in {precision}")
         if data.dataset.own:
             write_manifest(run.split, data.dataset.manifest())
-        engine = Engine(model)
         if settings.init_from:
+            engine = Engine(model)
             features = engine.features(records.images, "Embedding the training set", settings.mine_negatives)
             learner.start_classifier_at(engine.head.embeddings(features), sampler.labels)
             if settings.mine_negatives:
@@ -66,7 +66,7 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
             del features
         train_steps(learner, batches, strategy, run, records.fingerprint())
         log.info("Exporting and scoring")
-        return _finish(engine, data, recipe, run)
+        return _finish(Engine(model), data, recipe, run)
 
 
 @contextlib.contextmanager

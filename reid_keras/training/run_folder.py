@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import filelock
 
 from reid_keras.errors import ReidError, listing
-from reid_keras.files import atomic, check_writable
+from reid_keras.files import atomic, check_writable, remove_drafts
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import Recipe
 from reid_keras.settings.flagfile import flag_text, format_flags, read_flagfile
@@ -51,6 +51,7 @@ def claimed(run: Run, recipe: Recipe) -> Iterator[None]:
         raise ReidError(f"Another process is training in --output_dir={run.folder}. Choose a new folder.") from error
     with lock:
         check_run_folder(run, recipe)
+        remove_drafts(run.folder)
         with atomic(run.flags) as draft:
             draft.write_text(f"{_HEADER}{FORMAT_VERSION}\n{format_flags(recipe.flag_values())}", encoding="utf-8")
         yield

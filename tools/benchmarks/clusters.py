@@ -8,7 +8,6 @@ SIZE = 512
 
 # Variance falls with the axis as in trained embeddings, whose strangers have cosines of deviation 0.1 or so.
 _SPECTRUM = np.exp(-np.arange(SIZE, dtype=np.float32) / 100)
-_AXES = np.linalg.qr(np.random.default_rng(0).normal(size=(SIZE, SIZE)))[0].astype(np.float32)
 
 
 def centres(rng: np.random.Generator, people: int) -> np.ndarray:
@@ -17,4 +16,4 @@ def centres(rng: np.random.Generator, people: int) -> np.ndarray:
 
 def pictures(rng: np.random.Generator, centres: np.ndarray, noise: float = 0.9) -> np.ndarray:
     """One picture of each centre. Two of one person have a cosine near 0.55."""
-    return unit(((centres + noise * rng.standard_normal(centres.shape, np.float32)) * _SPECTRUM) @ _AXES)
+    return unit((centres + noise * rng.standard_normal(centres.shape, np.float32)) * _SPECTRUM)
