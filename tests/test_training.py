@@ -96,6 +96,14 @@ def test_bad_input_is_refused_before_anything_is_written(tiny_flags, tmp_path, r
     assert "holds other files" in refusal("train", *flags)
 
 
+def test_held_out_people_are_scored_and_calibrated_on(tiny_flags, tmp_path, command):
+    flags = ["--holdout_people=8", "--epochs=1", "--backbone=alexnet", "--height=64", "--ap=trapezoid"]
+    command("train", *tiny_flags, *flags, f"--output_dir={tmp_path}")
+    assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["none"]["queries"] == 8 * 4
+    assert json.loads((tmp_path / "calibration.json").read_text())["people"] == 8
+    assert "AP: trapezoid" in command("evaluate", f"--model={tmp_path}", *(f for f in tiny_flags if "cache_dir" in f))
+
+
 def test_init_from_takes_the_weights_at_another_size(trained_run, tiny_flags):
     model = initial_model(recipe_of(*tiny_flags, f"--init_from={trained_run}", "--height=64"))
     for found, expected in zip(model.get_weights(), load_model(trained_run).get_weights(), strict=True):

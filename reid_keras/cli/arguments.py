@@ -42,11 +42,15 @@ class Arguments:
         for flag in self._split(words):
             self._set(flag)
 
-    def read(self, group: type[S], defaults: dict[str, Any] | None = None) -> S:
-        """`defaults` replace the class's own, for flags that were not given."""
+    def fall_back_on(self, flags: Iterable[Flag]) -> None:
+        """Sets those of `flags` that were not given."""
+        for flag in flags:
+            if not self._values[flag.name].present:
+                self._set(flag)
+
+    def read(self, group: type[S]) -> S:
         names = [field.name for field in dataclasses.fields(group)]
-        fallback = {name: value for name, value in (defaults or {}).items() if name in names}
-        return group(**fallback | {name: self._values[name].value for name in names if self._values[name].present})
+        return group(**{name: self._values[name].value for name in names if self._values[name].present})
 
     def require(self, *names: str) -> None:
         for name in names:

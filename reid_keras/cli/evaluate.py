@@ -16,6 +16,7 @@ from reid_keras.evaluation.single_shot import evaluate_single_shot
 from reid_keras.evaluation.splits import over_splits
 from reid_keras.files import check_writable
 from reid_keras.settings import DataSettings, EvaluationSettings, MachineSettings
+from reid_keras.settings.flagfile import Flag
 from reid_keras.settings.options import Settings, option
 
 
@@ -28,6 +29,8 @@ class EvaluateFlags(Settings):
 
 FLAGS = (EvaluateFlags, ModelFlags, DataSettings, SplitFlags, EvaluationSettings, MachineSettings)
 
+_REMEMBERED = ("score", "shortlist", "anchor_walk", "ap")
+
 
 def run(arguments: Arguments) -> None:
     flags, model = arguments.read(EvaluateFlags), arguments.read(ModelFlags).model
@@ -39,8 +42,10 @@ def run(arguments: Arguments) -> None:
     if splits.splits > 1 and (flags.features or flags.save_features):
         raise ReidError("A features file holds one split. Leave out --splits.")
     first_split = 0 if splits.splits > 1 else arguments.read(DataSettings).split
-    trained_with = run_flags(arguments, first_split) if model else {}
-    settings = arguments.read(EvaluationSettings, {key: trained_with[key] for key in {"score"} & set(trained_with)})
+    if model:
+        remembered = run_flags(arguments, first_split)
+        arguments.fall_back_on(Flag(name, remembered[name], "flags.cfg") for name in _REMEMBERED if name in remembered)
+    settings = arguments.read(EvaluationSettings)
     if flags.features:
         result = _score_file(arguments, flags, settings)
     else:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
@@ -58,13 +57,7 @@ def _remove(flags: IndexFlags) -> tuple[str, int, int]:
     if bool(flags.person) == bool(flags.images):
         raise ReidError("--remove takes either --person or --images. Give one of them.")
     with Gallery(flags.gallery) as gallery:
-        images = []
-        if flags.images:
-            # The files may be gone by now, or may have been stored under other names.
-            root = Path(os.path.abspath(Path(flags.images).expanduser()))
-            images = [entry.name for entry in gallery.entries() if f"{entry.name}/".startswith(os.path.join(root, ""))]
-            images += find_images(root, required=False)
-        count = gallery.remove(flags.person, images)
+        count = gallery.remove(flags.person, flags.images or ())
         if not count:
             raise ReidError(f"{flags.gallery} holds no picture of {flags.person or flags.images}. See --list.")
         return "removed", count, len(gallery)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from reid_keras.data.image_files import file_digest
+from reid_keras.data.image_files import file_digest, find_images
 from reid_keras.errors import ReidError
 from reid_keras.evaluation.calibration import Calibration
 from reid_keras.files import atomic
@@ -118,13 +118,14 @@ class Gallery:
         with self._lock, self._store.transaction():
             return self._store.find(file_digest(image))
 
-    def add(self, images: Sequence[File], person: str | Sequence[str] = "") -> int:
-        """Adds the image files not yet stored, and returns their number. `person` is one name, or one an image.
+    def add(self, images: File | Sequence[File], person: str | Sequence[str] = "") -> int:
+        """Adds a folder or files, except those stored, and returns their number. `person` is a name, or one a file.
 
         Each chunk of files is stored as soon as it is embedded, so repeating an interrupted call finishes it.
         """
         from reid_keras.inference.streaming import stream_features
 
+        images = find_images(images) if isinstance(images, File) else images
         people = [person] * len(images) if isinstance(person, str) else person
         entries = [Entry(os.path.abspath(image), name) for image, name in zip(images, people, strict=True)]
         digests = [file_digest(entry.name) for entry in entries]
@@ -157,14 +158,20 @@ class Gallery:
             sketch_new_pictures(self._store)
         return len(rows)
 
-    def remove(self, person: str = "", images: Sequence[File] = ()) -> int:
-        """Erases a person's pictures, and `images` (by path or by content), from the file. Returns their number."""
+    def remove(self, person: str = "", images: File | Sequence[File] = ()) -> int:
+        """Erases a person's pictures, and files or a folder by path or by content. Returns their number."""
+        if isinstance(images, File):
+            # The files may be gone by now, or may have been stored under other names.
+            root = os.path.join(os.path.abspath(Path(images).expanduser()), "")
+            below = [entry.name for entry in self.entries() if os.path.join(entry.name, "").startswith(root)]
+            images = below + find_images(images, required=False) if images else []
         names = [os.path.abspath(image) for image in images]
         digests = [file_digest(name) for name in names if os.path.isfile(name)]
         with self._lock:
             with self._store.transaction(write=True):
                 erased = self._store.delete([person] if person else [], names, digests)
                 erase_sketches(self._store, erased)
+            self._shortlists = Shortlists(self._store)  # Out of this process's memory too.
             self._store.compact()
         return len(erased)
 

@@ -82,7 +82,7 @@ def rescore_shortlists(
         queries = query[done : done + len(scores), None]
         refined = _in_chunks(rescorer, queries, gallery, shortlists)
         # Ranks, not shifted scores: adding an offset in float32 would merge close ones.
-        ranks = (refined[:, :, None] > refined[:, None, :]).sum(axis=2)
+        ranks = np.array([ordered.searchsorted(row) for ordered, row in zip(np.sort(refined), refined, strict=True)])
         floor = np.abs(np.take_along_axis(scores, shortlists[:, :1], axis=1)) + 1
         np.put_along_axis(scores, shortlists, floor * (1 + ranks), axis=1)
         done += len(scores)

@@ -18,6 +18,7 @@ from reid_keras.reports.page import Picture, Section, Strip, thumbnail, write_pa
 
 _QUERIES_SHOWN = 4
 _MOST_CAMERAS = 100
+_ABOVE_ALL = 1.005  # The top of an axis of shares, leaving room for a line at 1.
 
 Results = Mapping[str, Mapping[str, Any]]
 
@@ -67,10 +68,12 @@ def _scores(dataset: Dataset, results: Results, losses: Lines) -> Section:
         text += " These people are synthetic: the scores say nothing about accuracy on real ones."
     table = [[_label(result), *(f"{100 * result[key]:.1f}" for key in METRICS)] for result in results.values()]
     cmc = {_label(result): (range(1, 21), result["cmc"][:20]) for result in results.values()}
-    charts = {"CMC curves": line_chart("CMC", "rank", "share of queries matched", cmc)}
+    charts = {"CMC curves": line_chart("CMC", "rank", "share of queries matched", cmc, _ABOVE_ALL)}
     if points := plain["open_set"] and plain["open_set"]["roc"]:
         roc = ([point["false_match_rate"] for point in points], [point["true_match_rate"] for point in points])
-        charts["ROC curve"] = line_chart("ROC of pairs", "false-match rate", "true-match rate", {"cosine": roc}, "log")
+        charts["ROC curve"] = line_chart(
+            "ROC of pairs", "false-match rate", "true-match rate", {"cosine": roc}, _ABOVE_ALL, "log"
+        )
     if losses:
         charts["Loss curves"] = line_chart("Losses", "step", "loss", losses)
     return Section("Scores", text, [["Ranking", *METRICS], *table], charts)

@@ -19,7 +19,7 @@ from reid_keras.training.optimizers import build_optimizer
 
 
 class Learner(keras.Model):
-    """Trains `model` in place. It comes compiled, so `learner.fit(batches, epochs=...)` works on any backend.
+    """Trains `model` in place. It comes compiled, so `learner.fit(batches, epochs=...)` works.
 
     `optimizers` replaces the classes behind the names that `--optimizer` takes.
     """

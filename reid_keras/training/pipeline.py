@@ -83,7 +83,8 @@ def _exhaustion_explained(run: Run) -> Iterator[None]:
 def _finish(engine: Engine, data: TrainingData, recipe: Recipe, run: Run) -> dict[str, Any]:
     dataset, asked = data.dataset, recipe.evaluation
     plain = asked.replace(rerank="none")
-    settings = {"cosine": plain.replace(score="cosine"), "none": plain, asked.rerank: asked}
+    settings = {"cosine": plain.replace(score="cosine")} if plain.uses_head else {}
+    settings |= {"none": plain, asked.rerank: asked}
     metrics: dict[str, Any] = {"format_version": FORMAT_VERSION}
     export_run(engine.model, run)
     if len(data.held_out):

@@ -28,7 +28,7 @@ def train(market: str, steps: str) -> dict[str, float]:
             width=64,
             transforms=["random_flip", "random_crop", "random_erase"],
             batch_size_train=64,
-            workers=1,
+            workers=0,
             train_sampler="RandomIdentitySampler",
             use_gpu=False,
         )
