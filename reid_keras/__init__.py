@@ -1,9 +1,41 @@
 """Person re-identification for TensorFlow and Keras."""
 
 import importlib
+from typing import Any
 
 import wrapt
 
-# `load_model` needs our classes registered, while ranking and evaluation must import without Keras.
-# So they register as soon as anyone imports Keras, before or after this package.
-wrapt.register_post_import_hook(lambda _: importlib.import_module("reid_keras.models.registry"), "keras")
+_SERIALIZABLE = {
+    "layers": (
+        "Augmentation",
+        "ConcatenationHead",
+        "GroupShuffle",
+        "PairwiseAffinity",
+        "PyramidHead",
+        "RandomWalk",
+        "SlimHead",
+    ),
+    "models": ("DCSL", "GSRW", "Mixture"),
+}
+
+
+class _StandIn:
+    """Holds a class's place in Keras's registry, and imports it when a saved model asks for it."""
+
+    package: str
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return getattr(importlib.import_module(f"reid_keras.{cls.package}"), cls.__name__).from_config(config)
+
+
+def _register(keras: Any) -> None:
+    for package, names in _SERIALIZABLE.items():
+        for name in names:
+            stand_in = type(name, (_StandIn,), {"package": package})
+            keras.saving.get_custom_objects().setdefault(f"reid_keras>{name}", stand_in)
+
+
+# `load_model` needs our classes registered, while ranking and evaluation must import without Keras. So this runs
+# when anyone imports Keras. That may be one of our modules, half imported, so it must not import ours in turn.
+wrapt.register_post_import_hook(_register, "keras")

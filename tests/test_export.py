@@ -2,8 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
+import reid_keras
 from reid_keras.data.decoding import decode
 from reid_keras.inference.engine import Engine
 
@@ -51,12 +53,22 @@ def test_embedder_and_saved_model_run_without_this_package(trained_run, features
     [
         "import reid_keras; import tensorflow as tf",
         "import tensorflow as tf; import reid_keras",
-        "import reid_keras.losses, reid_keras.layers; import tensorflow as tf",
+        "import reid_keras.backbones; import tensorflow as tf",
     ],
 )
 def test_model_loads_after_importing_this_package(trained_run, features, fresh_python, tmp_path, imports):
     fresh_python(LOAD_MODEL.format(imports), trained_run)
     assert_allclose(np.load(tmp_path / "outputs.npy"), features, atol=1e-5)
+
+
+def test_every_serializable_class_has_a_stand_in():
+    registered = {name for name in tf.keras.utils.get_custom_objects() if name.startswith("reid_keras>")}
+    classes = [
+        getattr(getattr(reid_keras, package), name)
+        for package, names in reid_keras._SERIALIZABLE.items()
+        for name in names
+    ]
+    assert registered == set(map(tf.keras.utils.get_registered_name, classes))
 
 
 def test_a_damaged_or_missing_model_is_explained(trained_run, tmp_path, refusal):

@@ -2,7 +2,6 @@
 
 import functools
 
-# First, so that the registration hook runs before any of our modules is half imported.
 import keras
 
 from reid_keras.backbones.caffe import alexnet, googlenet

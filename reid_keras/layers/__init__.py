@@ -1,8 +1,5 @@
 """Serializable layers for any Keras model."""
 
-# First, so that the registration hook runs before any of our modules is half imported.
-import keras  # noqa: F401
-
 from reid_keras.layers.affinity import PairwiseAffinity
 from reid_keras.layers.augmentation import Augmentation
 from reid_keras.layers.correspondence import ConcatenationHead, PyramidHead

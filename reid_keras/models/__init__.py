@@ -1,8 +1,5 @@
 """Models. Each encodes images into features, and scores features against features."""
 
-# First, so that the registration hook runs before any of our modules is half imported.
-import keras  # noqa: F401
-
 from reid_keras.models.contract import ReidModel
 from reid_keras.models.dcsl import DCSL
 from reid_keras.models.gsrw import GSRW

@@ -1,4 +1,4 @@
-"""Builds and loads models. Importing it registers every serializable class."""
+"""Builds and loads models."""
 
 import contextlib
 import zipfile
@@ -8,7 +8,6 @@ from pathlib import Path
 import keras
 
 from reid_keras.errors import ReidError
-from reid_keras.layers import augmentation  # noqa: F401
 from reid_keras.models.contract import ReidModel
 from reid_keras.models.dcsl import DCSL
 from reid_keras.models.gsrw import GSRW

@@ -1,14 +1,24 @@
 """Asked and measured false-match rates of a search, with half of the query people left out of the gallery."""
 
 import argparse
+import collections
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from reid_keras.evaluation import read_features
+from reid_keras.evaluation.calibration import Calibration
 from reid_keras.gallery import Entry, Gallery
 from reid_keras.settings import SearchSettings
+
+RATES = (0.01, 0.05, 0.1)
+HALVES = 3
+
+
+def matched(gallery: Gallery, queries: np.ndarray) -> list[float]:
+    searches = (gallery.search_features(queries, SearchSettings(1, 1, "none", false_match_rate=rate)) for rate in RATES)
+    return [float(np.mean([result.match is True for result in results])) for results in searches]
 
 
 def main() -> None:
@@ -16,25 +26,28 @@ def main() -> None:
     parser.add_argument("--model", required=True, help="A run calibrated through --holdout_people.")
     parser.add_argument("--features", required=True, help="Its test features, from evaluate --save_features.")
     options = parser.parse_args()
-    query, pictures = read_features(options.features)
-    rng, people = np.random.default_rng(0), np.unique(query.identities)
-    absent = rng.permutation(people)[: len(people) // 2]
-    is_absent, kept = (
-        np.isin(query.identities, absent),
-        rng.permutation(np.flatnonzero(~np.isin(pictures.identities, absent))),
-    )
-    for rows in (kept, kept[: len(kept) // 10]):
+    (query, pictures), measured = read_features(options.features), collections.defaultdict(list)
+    for seed in range(HALVES):
+        rng, people = np.random.default_rng(seed), np.unique(query.identities)
+        absent = rng.permutation(people)[: len(people) // 2]
+        queries = query.features[np.isin(query.identities, absent)]
+        kept = pictures.take(rng.permutation(np.flatnonzero(~np.isin(pictures.identities, absent))))
+        enrolled = kept.take(np.isin(kept.identities, people))
         with tempfile.TemporaryDirectory() as scratch, Gallery.create(Path(scratch), options.model) as gallery:
-            entries = [Entry(str(row), pictures.identities[row]) for row in rows]
-            gallery.add_features(pictures.features[rows], entries, [b"%d" % row for row in rows], gallery.model_id)
-            for rate in (0.01, 0.05, 0.1):
-                results = gallery.search_features(query.features, SearchSettings(top=1, false_match_rate=rate))
-                matched = np.array([result.match for result in results])
-                right = matched & (np.array([result.hits[0].person for result in results]) == query.identities)
-                print(
-                    f"{len(rows):,} pictures, asked {rate:.0%}: {matched[is_absent].mean():.2%} of {is_absent.sum():,} "
-                    f"searches for absent people matched; {right[~is_absent].mean():.1%} of the rest were found"
-                )
+            calibrations = {
+                "held-out training people": gallery.calibration,
+                "the gallery's own people": Calibration.fit(enrolled.features, enrolled.identities),
+            }
+            for share in (0.1, 1):
+                rows = range(int(share * len(kept)))
+                entries, digests = [Entry(str(row), "") for row in rows], [b"%d" % row for row in rows]
+                gallery.add_features(kept.features[rows], entries, digests, gallery.model_id)
+                for name, calibration in calibrations.items():
+                    gallery.calibration = calibration
+                    measured[f"{share:.0%} of the gallery, calibrated on {name}"].append(matched(gallery, queries))
+    for name, halves in measured.items():
+        shares = (f"{mean:.2%} for {rate:.0%}" for rate, mean in zip(RATES, np.mean(halves, axis=0), strict=True))
+        print(f"{name}: {', '.join(shares)}; each half: {np.round(100 * np.array(halves), 2).tolist()}")
 
 
 if __name__ == "__main__":
