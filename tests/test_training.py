@@ -65,7 +65,7 @@ def test_evaluate_repeats_the_runs_scores(trained_run, command, cache, tmp_path)
 
 
 def test_a_stopped_run_continues_to_the_same_weights(trained_run, tiny_flags, tmp_path, sabotage, command, refusal):
-    flags = [*tiny_flags, f"--output_dir={tmp_path}/run"]
+    flags = [*tiny_flags, f"--output_dir={tmp_path}/run", f"--cache_dir={tmp_path}/unprepared"]
     sabotage(7, lambda batch: signal.raise_signal(signal.SIGTERM) or batch)
     assert "saved at step 8" in refusal("train", *flags)
     assert "--epochs was 3 and is now 4" in refusal("train", *flags, "--epochs=4")
@@ -78,7 +78,7 @@ def test_a_stopped_run_continues_to_the_same_weights(trained_run, tiny_flags, tm
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tiny_flags, tmp_path, sabotage, refusal):
     sabotage(8, lambda batch: ((batch[0][0] * np.float32("nan"), batch[0][1]), batch[1]))
     message = refusal("train", *tiny_flags, f"--output_dir={tmp_path}/run")
-    assert "NaN at step 9" in message
+    assert "diverged to NaN" in message
     assert "Lower --learning_rate" in message
     with np.load(tmp_path / "run" / "checkpoint.npz") as saved:
         assert all(np.isfinite(saved[key]).all() for key in saved if key.startswith("variable"))

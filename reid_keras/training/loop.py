@@ -93,7 +93,7 @@ def train_steps(
                 raise
             kept = f" The last good checkpoint is {run.checkpoint}." if run.checkpoint.exists() else ""
             raise ReidError(
-                f"Training diverged to NaN at step {step}. Lower --learning_rate, in a new --output_dir.{kept}"
+                f"Training diverged to NaN by step {step}. Lower --learning_rate, in a new --output_dir.{kept}"
             ) from error
 
 

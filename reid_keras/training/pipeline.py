@@ -50,6 +50,9 @@ def train(recipe: Recipe, output_dir: str | Path, machine: MachineSettings | Non
     batches = IdentityBatches(
         training_crops(records, (recipe.model.height, recipe.model.width)), sampler, settings.seed
     )
+    keras.utils.set_random_seed(
+        settings.seed + 1
+    )  # Preparing a data set draws random numbers; finding it ready does not.
     with strategy.scope():
         learner = Learner(model, recipe, batches, {"adamw": FusedAdamW})
 

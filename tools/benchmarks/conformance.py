@@ -20,7 +20,7 @@ from tools.benchmarks.timing import ask_peer
 
 
 def check_answers(market: Path) -> None:
-    """`gt_query` numbers the sorted files of bounding_box_test from 1, junk included."""
+    """`gt_query` numbers the sorted files of bounding_box_test from 1, junk included. A lone 0 means none."""
     dataset = load_dataset(DataSettings(str(market)))
     files = np.array(sorted(f"bounding_box_test/{path.name}" for path in market.glob("bounding_box_test/*.jpg")))
     sides = [LabelledFeatures(side.names, side.identities, side.cameras) for side in (dataset.query, dataset.gallery)]
@@ -31,7 +31,7 @@ def check_answers(market: Path) -> None:
             scipy.io.loadmat(f"{stem}_{kind}.mat")[f"{kind}_index"].astype(int).ravel() for kind in ("good", "junk")
         ]
         agreed += all(
-            set(dataset.gallery.names[rows]) == {file for file in files[numbers - 1] if "/-1_" not in file}
+            set(dataset.gallery.names[rows]) == {file for file in files[numbers[numbers > 0] - 1] if "/-1_" not in file}
             for rows, numbers in zip(ours, theirs, strict=True)
         )
     print(f"True and ignored matches agree with gt_query for {agreed:,} of {len(dataset.query):,} queries")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from reid_keras.evaluation import read_features
-from reid_keras.evaluation.calibration import Calibration
 from reid_keras.gallery import Entry, Gallery
 from reid_keras.settings import SearchSettings
 
@@ -31,20 +30,14 @@ def main() -> None:
         rng, people = np.random.default_rng(seed), np.unique(query.identities)
         absent = rng.permutation(people)[: len(people) // 2]
         queries = query.features[np.isin(query.identities, absent)]
-        kept = pictures.take(rng.permutation(np.flatnonzero(~np.isin(pictures.identities, absent))))
-        enrolled = kept.take(np.isin(kept.identities, people))
+        kept = rng.permutation(np.flatnonzero(~np.isin(pictures.identities, absent)))
+        enrolled = kept[np.isin(pictures.identities[kept], people)]
+        stages = {"A tenth, no distractors": enrolled[: len(enrolled) // 10], "No distractors": enrolled, "Whole": kept}
         with tempfile.TemporaryDirectory() as scratch, Gallery.create(Path(scratch), options.model) as gallery:
-            calibrations = {
-                "held-out training people": gallery.calibration,
-                "the gallery's own people": Calibration.fit(enrolled.features, enrolled.identities),
-            }
-            for share in (0.1, 1):
-                rows = range(int(share * len(kept)))
+            for name, rows in stages.items():
                 entries, digests = [Entry(str(row), "") for row in rows], [b"%d" % row for row in rows]
-                gallery.add_features(kept.features[rows], entries, digests, gallery.model_id)
-                for name, calibration in calibrations.items():
-                    gallery.calibration = calibration
-                    measured[f"{share:.0%} of the gallery, calibrated on {name}"].append(matched(gallery, queries))
+                gallery.add_features(pictures.features[rows], entries, digests, gallery.model_id)
+                measured[name].append(matched(gallery, queries))
     for name, halves in measured.items():
         shares = (f"{mean:.2%} for {rate:.0%}" for rate, mean in zip(RATES, np.mean(halves, axis=0), strict=True))
         print(f"{name}: {', '.join(shares)}; each half: {np.round(100 * np.array(halves), 2).tolist()}")
