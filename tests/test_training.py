@@ -126,7 +126,9 @@ def test_fit_takes_the_same_step_as_the_loop(tiny_flags, batches):
     assert int(fitted.steps_done) == 1 + len(batches)
 
 
-PAPER = "--identity_weight=0 --triplet_weight=0 --noneck --pooling=average --walk_start=0 --walk_weight=1"
+PAPER = (
+    "--weight_decay=0 --identity_weight=0 --triplet_weight=0 --noneck --pooling=average --walk_start=0 --walk_weight=1"
+)
 
 
 @pytest.mark.parametrize(

@@ -69,11 +69,15 @@ class _SplitConvolutionHead(CorrespondenceHead):
     """
 
     def _halves(self, maps: list[KerasTensor]) -> list[KerasTensor]:
-        return [
-            layers.Conv2D(self.channels, 3, padding="same", use_bias=side == "left", name=f"{side}_{index}")(level)
-            for side in ("left", "right")
-            for index, level in enumerate(maps)
-        ]
+        lefts, rights = [], []
+        for index, level in enumerate(maps):
+            left = layers.Conv2D(self.channels, 3, padding="same", name=f"left_{index}")
+            right = layers.Conv2D(self.channels, 3, padding="same", use_bias=False, name=f"right_{index}")
+            lefts.append(left(level))
+            rights.append(right(level))
+            # Start as a difference. Unrelated halves say nothing about likeness, and training stalls there.
+            right.kernel.assign(-left.kernel)
+        return lefts + rights
 
     def _build_pairing(self) -> None:
         self.pair_size = self.size // 2

@@ -44,7 +44,7 @@ def build_optimizer(
 ) -> keras.Optimizer:
     schedule = WarmupSchedule(settings.learning_rate, total_steps, settings.warmup, settings.decay)
     optimizer = (OPTIMIZERS | (replacements or {}))[settings.optimizer](
-        schedule, weight_decay=settings.weight_decay or None, **_ARGUMENTS[settings.optimizer]
+        schedule, weight_decay=settings.weight_decay, **_ARGUMENTS[settings.optimizer]
     )
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
     return optimizer
