@@ -74,7 +74,8 @@ def _choose_protocol(builder_class: Any, settings: DataSettings, trained_on: Col
     seen = [config for config in configs if f"{builder_class.name}/{config.name}" in trained_on]
     default = (seen or configs)[0]
     family = settings.protocol or default.family
-    split = settings.split if settings.split is not None else default.split if family == default.family else 0
+    default_split = default.split if family == default.family else 0
+    split = default_split if settings.split is None else settings.split
     splits = [config for config in configs if config.family == family]
     if not splits:
         known = ", ".join(dict.fromkeys(config.family for config in configs))

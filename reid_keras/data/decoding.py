@@ -1,9 +1,11 @@
 """The one decoder: training, evaluation and the SavedModel all read images through it."""
 
+import io
 from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from reid_keras.data.records import Records
 
@@ -50,7 +52,8 @@ def measure(images: np.ndarray) -> np.ndarray:
 
 def training_crops(records: Records, size: Size) -> np.ndarray:
     """All images as one uint8 array, no larger than `size`. Smaller ones are enlarged inside the step."""
-    height, width = np.minimum(measure(records.images).max(axis=0), size).tolist()
+    sizes = [Image.open(io.BytesIO(image)).size[::-1] for image in records.images]  # Reads only the headers.
+    height, width = np.minimum(np.max(sizes, axis=0), size).tolist()
     crops = np.empty((len(records), height, width, 3), np.uint8)
     for index, batch in enumerate(pixel_batches(records.images, (height, width), 256)):
         crops[index * 256 :][: len(batch)] = np.rint(batch)
