@@ -20,5 +20,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# Apart from the rest: TensorFlow imports JAX wherever it finds it, which slows every command.
+.venv/jax: .venv/.installed
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $@ jax jaxlib
+	touch $@
+
+test: lint .venv/jax
 	$(BIN)/python -m pytest

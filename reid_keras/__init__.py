@@ -1,9 +1,15 @@
 """Person re-identification for TensorFlow and Keras."""
 
 import importlib
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import wrapt
+
+from reid_keras.runs import DEFAULT_PRESET
+
+if TYPE_CHECKING:
+    from reid_keras.inference.extractor import Extractor
 
 _SERIALIZABLE = {
     "layers": (
@@ -17,6 +23,13 @@ _SERIALIZABLE = {
     ),
     "models": ("DCSL", "GSRW", "Mixture"),
 }
+
+
+def load(model: str | Path = DEFAULT_PRESET, precision: str = "auto", flip_average: bool | None = None) -> "Extractor":
+    """A preset, a run's folder or a served model's URL, ready to `embed` and `compare`."""
+    from reid_keras.inference.loading import load_extractor
+
+    return load_extractor(model, precision, flip_average)
 
 
 class _StandIn:

@@ -8,6 +8,13 @@ from reid_keras.errors import ReidError
 
 FORMAT_VERSION = 1
 
+DEFAULT_PRESET = "gsrw_r18_market1501"
+PRESETS = {DEFAULT_PRESET: Path(__file__).parent / "presets" / DEFAULT_PRESET}
+
+
+def is_server(model: str | Path) -> bool:
+    return isinstance(model, str) and model.lower().startswith(("http://", "https://", "grpc://"))
+
 
 def split_folder(folder: str | Path, split: int, if_present: bool = False) -> Path:
     """Where `--splits` keeps one split's run. With `if_present`, a folder that has no splits stands for itself."""
@@ -21,13 +28,24 @@ class Run:
 
     @classmethod
     def trained(cls, path: str | Path, flag: str = "model") -> Self:
-        """The run at `path`, which is its folder or its model.keras."""
+        """The run at `path`, which is its folder or its model.keras. Where there is none, it may name a preset."""
+        if is_server(path):
+            raise ReidError(f"--{flag} is a server, which only embed, index and search can use. Give a run's folder.")
         path = Path(path).expanduser()
         run = cls(path.parent if path.name == "model.keras" else path)
-        if not run.model.is_file():
-            cure = "Run its train command again to finish it." if run.flags.is_file() else "Give a run's folder."
-            raise ReidError(f"--{flag}={path} holds no model.keras. {cure}")
-        return run
+        if run.model.is_file():
+            return run
+        if run.flags.is_file():
+            raise ReidError(f"--{flag}={path} holds no model.keras. Run its train command again to finish it.")
+        if str(path) in PRESETS:
+            return cls(PRESETS[str(path)])
+        raise ReidError(
+            f"--{flag}={path} holds no model.keras. Give a run's folder, or a preset: {', '.join(PRESETS)}."
+        )
+
+    @property
+    def is_preset(self) -> bool:
+        return self.folder in PRESETS.values()
 
     @property
     def flags(self) -> Path:
@@ -36,6 +54,10 @@ class Run:
     @property
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint.npz"
+
+    @property
+    def best(self) -> Path:
+        return self.folder / "best.npz"
 
     @property
     def tensorboard(self) -> Path:

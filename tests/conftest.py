@@ -67,6 +67,19 @@ def command(capsys):
     return run
 
 
+@pytest.fixture(scope="session")
+def unexported():
+    """Trains up to the last checkpoint, and leaves out the export and the scoring."""
+
+    def run(*words):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("reid_keras.training.pipeline._finish", lambda *_: None)
+            patch.setattr("reid_keras.cli.train.print_results", lambda *_: None)
+            assert run_command("train", list(words)) == 0
+
+    return run
+
+
 @pytest.fixture
 def refusal(capsys):
     """Runs a command that must fail, and returns its message."""
@@ -95,3 +108,11 @@ def fresh_python(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def server(trained_run):
+    from serving_double import serving
+
+    with serving(trained_run / "saved_model" / "1") as double:
+        yield double

@@ -5,6 +5,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from reid_keras.acceleration import winograd
+from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
 from reid_keras.acceleration.twin import faster_twin
@@ -33,6 +34,18 @@ def test_the_twin_has_the_same_values_gradients_and_statistics(rng, training):
         results.append([outputs, *tape.gradient(loss, model.trainable_weights), *model.get_weights()])
     for expected, found in zip(*results, strict=True):
         assert_allclose(found, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("direct", [False, True])
+def test_the_frozen_twin_has_the_same_values_and_no_variables(rng, direct):
+    inputs = keras.Input((4, 2, 256))
+    folded = keras.layers.BatchNormalization()(keras.layers.Conv2D(8, 3, padding="same")(inputs))
+    kept = keras.layers.BatchNormalization(center=False)(keras.layers.Conv2D(4, 1, 2, activation="relu")(folded))
+    model, maps = keras.Model(inputs, kept), rng.normal(size=(3, 4, 2, 256)).astype("float32")
+    model.set_weights([rng.uniform(0.5, 1, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
+    frozen = tf.function(frozen_twin(model, direct)).get_concrete_function(maps)
+    assert not frozen.variables
+    assert_allclose(frozen(maps), model(maps), atol=1e-5)
 
 
 def test_fused_adamw_equals_keras(rng):

@@ -1,13 +1,20 @@
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from serving_double import serving
 
 import reid_keras
-from reid_keras.data.decoding import decode
+from reid_keras.acceleration import frozen
+from reid_keras.data.decoding import decode, decode_batch
 from reid_keras.inference.engine import Engine
+from reid_keras.inference.scoring import calibrate
+from reid_keras.models import build_model
+from reid_keras.runs import Run
+from reid_keras.settings import ModelSettings
 
 LOAD_ALONE = """
 import sys
@@ -77,3 +84,61 @@ def test_a_damaged_or_missing_model_is_explained(trained_run, tmp_path, refusal)
     assert "is damaged" in refusal("evaluate", f"--model={tmp_path}", "--data=synthetic")
     shutil.copy(trained_run / "embedder.keras", tmp_path / "model.keras")
     assert "no model of reid-keras" in refusal("evaluate", f"--model={tmp_path}", "--data=synthetic")
+
+
+@pytest.fixture(scope="module")
+def small_run(tmp_path_factory, tiny_dataset):
+    """A calibrated model that exports quickly."""
+    run = Run(tmp_path_factory.mktemp("small"))
+    model = build_model(ModelSettings(backbone="alexnet", height=64, width=32, flip_average=True))
+    model.save(run.model)
+    engine = Engine(model)
+    calibrate(engine, engine.labelled(tiny_dataset.gallery)).write(run.calibration)
+    return run.folder
+
+
+def test_export_adds_a_version_and_keeps_an_edited_config(small_run, tmp_path, command, refusal):
+    (tmp_path / "9").mkdir()
+    (tmp_path / "models.config").write_text("mine")
+    assert f"{tmp_path}/10" in command("export", f"--model={small_run}", f"--output={tmp_path}", "--precision=bfloat16")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9", "batching.config", "models.config"]
+    assert (tmp_path / "models.config").read_text() == "mine"
+    assert "folder above it" in refusal("export", f"--model={small_run}", f"--output={tmp_path}/10")
+    with serving(tmp_path / "10") as double:
+        double.served.check_portable()
+        assert reid_keras.load(double.urls["rest"]).calibration == reid_keras.load(small_run).calibration
+
+
+def test_an_export_that_disagrees_is_not_written(small_run, tmp_path, refusal, monkeypatch):
+    monkeypatch.setattr(frozen, "_scale_and_shift", lambda norm: (np.ones(256), np.arange(256) / 256))
+    assert "disagrees with the Keras model" in refusal("export", f"--model={small_run}", f"--output={tmp_path}")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("torch_input", [False, True])
+def test_onnx_takes_any_batch(small_run, images, tmp_path, command, refusal, torch_input):
+    flags = [f"--model={small_run}", "--format=onnx", f"--output={tmp_path}/a.onnx", f"--torch_input={torch_input}"]
+    command("export", *flags)
+    assert "exists" in refusal("export", *flags)
+    pixels = decode_batch(images, (64, 32)).numpy()
+    if torch_input:
+        pixels = np.float32((pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(0, 3, 1, 2)
+    (found,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(["embedding"], {"images": pixels})
+    assert_allclose(found, reid_keras.load(small_run, "float32").embed(list(images)), atol=1e-4)
+
+
+def test_int8_is_a_quarter_of_the_size(trained_run, tiny_dataset, tmp_path, command, refusal):
+    flags = [f"--model={trained_run}", "--format=int8", f"--output={tmp_path}/a.tflite"]
+    assert "--images is missing" in refusal("export", *flags)
+    for row, image in enumerate(tiny_dataset.query.images[:16]):
+        (tmp_path / f"{row}.jpg").write_bytes(image)
+    assert "cosine to the Keras model is 0.99" in command("export", *flags, f"--images={tmp_path}")
+    assert (tmp_path / "a.tflite").stat().st_size < 0.27 * (trained_run / "model.keras").stat().st_size
+
+
+def test_a_compact_model_is_half_the_size_and_stays_calibrated(small_run, tmp_path, images, command):
+    command("export", f"--model={small_run}", "--format=compact", f"--output={tmp_path}/half")
+    assert (tmp_path / "half" / "model.keras").stat().st_size < 0.6 * (small_run / "model.keras").stat().st_size
+    half, whole = (reid_keras.load(folder, "float32") for folder in (tmp_path / "half", small_run))
+    assert half.calibration.cosines == whole.calibration.cosines
+    assert_allclose(half.embed(list(images)), whole.embed(list(images)), atol=1e-3)

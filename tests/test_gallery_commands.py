@@ -9,7 +9,6 @@ from PIL import Image
 from reid_keras.data import image_files
 from reid_keras.data.decoding import decode
 from reid_keras.gallery import Gallery
-from reid_keras.inference import streaming
 from reid_keras.models import build_model
 from reid_keras.settings import ModelSettings
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
@@ -26,7 +25,7 @@ def photos(tmp_path):
 
 
 def test_index_search_calibrate_and_erase(trained_run, photos, tmp_path, command, refusal, cache, monkeypatch):
-    monkeypatch.setattr(streaming, "_CHUNK_FILES", 4)
+    monkeypatch.setattr(image_files, "_CHUNK_FILES", 4)
     run, gallery = shutil.copytree(trained_run, tmp_path / "run"), f"--gallery={tmp_path}/gallery"
     command("calibrate", f"--model={run}", f"--cache_dir={cache}")
     assert "Added 9 " in command("index", gallery, f"--model={run}", f"--images={photos}")

@@ -1,14 +1,17 @@
 """What every model must do."""
 
 import json
+import pickle
+import subprocess
+import sys
 
 import keras
 import layouts
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import ROOT
 from numpy.testing import assert_allclose
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from reid_keras.data.decoding import decode
 from reid_keras.export.artifacts import export_run
@@ -30,8 +33,26 @@ MODELS = {
 }
 
 
+@pytest.fixture(scope="module")
+def bare_server():
+    """Runs a SavedModel's signatures in a process that cannot import this package."""
+    command = [sys.executable, "-I", str(ROOT / "tests" / "bare_session.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def ask(folder, **requests):
+            pickle.dump((str(folder), requests), process.stdin)
+            process.stdin.flush()
+            answers = pickle.load(process.stdout)
+            assert isinstance(answers, dict), answers
+            return answers
+
+        yield ask
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_a_mixed_precision_model_has_gradients_and_exports_in_float32(name, tiny_dataset, rng, tmp_path, monkeypatch):
+def test_shapes_gradients_mixed_precision_reload_and_export(
+    name, tiny_dataset, rng, tmp_path, monkeypatch, bare_server
+):
     members = [build_model(each, "bfloat16") for each in (SMALL.replace(height=48), DCSL)] if name == "mixture" else ()
     trained, run, images = build_model(MODELS[name], "bfloat16", members), Run(tmp_path), tiny_dataset.query.images[:5]
     for weight in trained.trainable_weights:
@@ -53,16 +74,35 @@ def test_a_mixed_precision_model_has_gradients_and_exports_in_float32(name, tiny
     assert_allclose(features, model(pixels), atol=1e-3)
     embeddings = keras.ops.normalize(features[:, : model.embedding_size])
     assert_allclose(embedder(pixels), embeddings, atol=1e-4)
-    served = tf.saved_model.load(str(run.saved_model)).signatures["serving_default"](images=tf.constant(images))
-    assert_allclose(served["embedding"], embeddings, atol=1e-4)
-    (graph,) = SavedModel.FromString((run.saved_model / "saved_model.pb").read_bytes()).meta_graphs
-    assert not any(function.attr["_XlaMustCompile"].b for function in graph.graph_def.library.function)
-
     sets = np.stack([features, features[::-1]])
     assert_allclose(engine.head.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)
     for pairs in (4, 100):
         monkeypatch.setattr(engine_module, "_TILE_VALUES", pairs * model.pair_size)
         assert_allclose(engine.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)
+
+    broken = np.array([images[0], b"no image", images[1], images[2][:300]], object)
+    padded = np.pad(sets, ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
+    answers = bare_server(
+        run.saved_model,
+        serving_default={"images": broken},
+        features={"images": images},
+        embed_pixels={"pixels": np.pad(pixels, ((0, 0), (0, 9), (0, 3), (0, 0))), "size": [pixels.shape[1:3]] * 5},
+        compare={"first": images[:3], "second": broken[:3]},
+        rerank={"probe": features[:2], "candidates": padded, "count": [5, 3]},
+        affinities={"left": sets[:, :3], "right": sets},
+    )
+    assert answers["serving_default"]["valid"].tolist() == [True, False, True, False]
+    assert_allclose(answers["serving_default"]["embedding"][::2], embeddings[:2], atol=1e-4)
+    assert not answers["serving_default"]["embedding"][1::2].any()
+    assert_allclose(answers["features"]["features"], features, atol=1e-3)
+    assert_allclose(answers["embed_pixels"]["embedding"], embeddings, atol=1e-4)
+    same, other = (engine.compare(images[first], images[second]) for first, second in ((0, 0), (2, 1)))
+    assert_allclose(answers["compare"]["probability"], [same.probability, 0, other.probability], atol=1e-3)
+    assert_allclose(answers["compare"]["similarity"], [1, 0, other.similarity], atol=1e-4)
+    for row, count in enumerate([5, 3]):
+        expected = engine.head.walk(features[None, row : row + 1], sets[None, row, :count])[0]
+        assert_allclose(answers["rerank"]["scores"][row], [*expected, *[-1e9] * (7 - count)], atol=5e-3)
+    assert_allclose(answers["affinities"]["logits"], model.affinities(sets[:, :3], sets), atol=2e-3)
 
 
 def test_a_mixture_weighs_its_members_scores(rng):

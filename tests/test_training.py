@@ -1,23 +1,32 @@
 import json
 import os
+import re
 import signal
 
 import filelock
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import ROOT
 from numpy.testing import assert_allclose
 from test_flags import recipe_of
 
+from reid_keras.acceleration.fused_adamw import FusedAdamW
+from reid_keras.data import decoding, spool
 from reid_keras.data.decoding import training_crops
 from reid_keras.data.sampler import IdentitySampler
+from reid_keras.data.sources import load_dataset
 from reid_keras.models import build_model, load_model
+from reid_keras.settings import DataSettings
+from reid_keras.training import validation
 from reid_keras.training.batches import IdentityBatches
+from reid_keras.training.checkpoints import restore_checkpoint, save_checkpoint
+from reid_keras.training.cluster import Cluster
 from reid_keras.training.initial_model import initial_model
 from reid_keras.training.learner import Learner
-from reid_keras.training.loop import choose_strategy, compile_step
 from reid_keras.training.objective import loss_weights
 from reid_keras.training.optimizers import WarmupSchedule
+from reid_keras.training.step import compile_step
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +37,19 @@ def batches(tiny_dataset):
     )
 
 
+def learner_of(recipe, batches, precision="float32"):
+    with Cluster().strategy.scope():
+        return Learner(build_model(recipe.model, precision), recipe, batches, {"adamw": FusedAdamW})
+
+
 @pytest.fixture
 def sabotage(monkeypatch):
     """Has `action` see, and perhaps replace, the batch of one step."""
     original = IdentityBatches.at_step
 
     def at(when, action):
-        def at_step(self, step):
-            return (action if step == when else lambda batch: batch)(original(self, step))
+        def at_step(self, step, *share):
+            return (action if step == when else lambda batch: batch)(original(self, step, *share))
 
         monkeypatch.setattr(IdentityBatches, "at_step", at_step)
 
@@ -64,15 +78,110 @@ def test_evaluate_repeats_the_runs_scores(trained_run, command, cache, tmp_path)
     assert flipped["mAP"] != expected["mAP"]
 
 
-def test_a_stopped_run_continues_to_the_same_weights(trained_run, tiny_flags, tmp_path, sabotage, command, refusal):
+def test_a_stopped_run_continues_to_the_same_weights(
+    trained_run, tiny_flags, tmp_path, sabotage, command, refusal, monkeypatch
+):
     flags = [*tiny_flags, f"--output_dir={tmp_path}/run", f"--cache_dir={tmp_path}/unprepared"]
     sabotage(7, lambda batch: signal.raise_signal(signal.SIGTERM) or batch)
-    assert "saved at step 8" in refusal("train", *flags)
+    assert "Stopped and saved at step" in refusal("train", *flags)
     assert "--epochs was 3 and is now 4" in refusal("train", *flags, "--epochs=4")
+    # The rest is read from disk and decoded batch by batch, as a large set is.
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(decoding, "MOST_DECODED_BYTES", 0)
     command("train", *flags)
     for found, expected in zip(load_model(tmp_path / "run").weights, load_model(trained_run).weights, strict=True):
         assert_allclose(found.numpy(), expected.numpy(), atol=1e-5)
     assert "never overwritten" in refusal("train", *flags)
+
+
+KILLED = """
+import os, random, signal, sys, threading
+import numpy as np
+from reid_keras.cli.main import run_command
+savez, moment, writes = np.savez, sys.argv[1], []
+
+def kill():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def watched(file, **arrays):
+    writes.append(savez(file, **arrays))
+    if len(writes) == 1 and moment == "random":
+        threading.Timer(random.Random(0).uniform(0, 0.3), kill).start()
+    if len(writes) == 2:
+        file.truncate(file.tell() // 2)
+        kill()
+
+np.savez = watched
+run_command("train", sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("moment", ["random", "in a checkpoint"])
+def test_a_killed_run_continues_to_the_same_weights(
+    trained_run, tiny_flags, tmp_path, fresh_python, unexported, moment
+):
+    flags = [*tiny_flags, f"--output_dir={tmp_path}/run"]
+    fresh_python(KILLED, moment, *flags, status=-signal.SIGKILL)
+    assert moment == "random" or list(tmp_path.glob("run/.partial-*/checkpoint.npz"))
+    unexported(*flags)
+    assert not list(tmp_path.glob("run/.partial-*"))
+    with np.load(tmp_path / "run" / "checkpoint.npz") as found, np.load(trained_run / "checkpoint.npz") as expected:
+        assert all((found[key] == expected[key]).all() for key in expected)
+
+
+def test_a_large_set_waits_on_disk(tiny_dataset, cache, monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(decoding, "MOST_DECODED_BYTES", 10_000)
+    records = load_dataset(DataSettings("synthetic", "tiny"), cache).train
+    assert 0 < sum(len(image) for image in records.images if isinstance(image, bytes)) <= 10_000
+    assert list(map(bytes, records.images)) == list(tiny_dataset.train.images)
+    assert isinstance(training_crops(records, (32, 32)), decoding.DecodedOnDemand)
+
+
+def test_float16_scales_the_loss_skips_an_overflow_and_continues_in_float32(tiny_flags, batches, tmp_path):
+    recipe = recipe_of(*tiny_flags, "--backbone=alexnet", "--people_per_batch=2")
+    learner = learner_of(recipe, batches, "float16")
+    step, kernel = compile_step(learner, Cluster().strategy), learner.model.backbone.weights[0]
+    start, scale = kernel.numpy(), learner.optimizer.dynamic_scale
+    scale.assign(2.0**60)
+    step(batches[0])
+    assert (scale.numpy(), np.array_equal(kernel.numpy(), start)) == (2.0**59, True)
+    scale.assign(8.0)
+    step(batches[0])
+    assert 0 < np.abs(kernel.numpy() - start).max() < 1
+    save_checkpoint(learner, tmp_path / "c.npz", "")
+    continued = Learner(build_model(recipe.model), recipe, batches)
+    continued.optimizer.build(continued.trainable_variables)
+    restore_checkpoint(continued, tmp_path / "c.npz", "")
+    assert (continued.model.fingerprint(), continued.optimizer.iterations.numpy()) == (learner.model.fingerprint(), 1)
+
+
+@pytest.mark.parametrize("more", [[], ["--architecture=dcsl", "--head_channels=8", "--backbone=alexnet"]])
+def test_xla_takes_the_same_step(tiny_flags, batches, more):
+    recipe = recipe_of(*tiny_flags, "--optimizer=sgd", "--learning_rate=1e-4", "--warmup=0", "--walk_start=0", *more)
+    learners = [learner_of(recipe, batches) for _ in range(2)]
+    learners[1].set_weights(learners[0].get_weights())
+    plain, compiled = (
+        compile_step(each, Cluster().strategy, bool(xla))(batches[0]) for xla, each in enumerate(learners)
+    )
+    assert compiled == pytest.approx(plain, rel=1e-3)
+    for found, expected in zip(*(each.get_weights() for each in learners), strict=True):
+        assert_allclose(found, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_a_recipe_fits_on_jax_without_tensorflow_and_loads_back(tiny_flags, tmp_path, fresh_python, command, cache):
+    from tools.benchmarks import jax_fit
+
+    jax_fit.pack(tmp_path / "packed", [*tiny_flags, "--backbone=alexnet", "--height=64", "--epochs=4"])
+    code = "import sys; sys.modules['tensorflow'] = None; from tools.benchmarks.jax_fit import main; main()"
+    path = os.pathsep.join(map(str, [ROOT, ROOT / ".venv" / "jax"]))
+    losses = re.findall(r"loss ([\d.]+)", fresh_python(code, "fit", "packed", PYTHONPATH=path))
+    assert len(losses) == 4
+    flags = ["--data=synthetic", "--protocol=tiny", "--json", f"--cache_dir={cache}"]
+    before, after = (
+        json.loads(command("evaluate", f"--model={tmp_path}/packed{end}", *flags)) for end in ("", "/trained")
+    )
+    assert after["mAP"] > before["mAP"] + 0.05
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tiny_flags, tmp_path, sabotage, refusal):
@@ -96,10 +205,19 @@ def test_bad_input_is_refused_before_anything_is_written(tiny_flags, tmp_path, r
     assert "holds other files" in refusal("train", *flags)
 
 
-def test_held_out_people_are_scored_and_calibrated_on(tiny_flags, tmp_path, command):
-    flags = ["--holdout_people=8", "--epochs=1", "--backbone=alexnet", "--height=64", "--ap=trapezoid"]
+def test_held_out_people_choose_the_weights_and_are_calibrated_on(tiny_flags, tmp_path, command, monkeypatch):
+    flags = ["--holdout_people=8", "--epochs=3", "--backbone=alexnet", "--height=64", "--ap=trapezoid"]
+    scores, evaluate = [], validation.evaluate
+
+    def second_is_best(*arguments):
+        scores.append(evaluate(*arguments)["mAP"])
+        return {"mAP": scores[-1] + (len(scores) == 2)}
+
+    monkeypatch.setattr(validation, "evaluate", second_is_best)
     command("train", *tiny_flags, *flags, f"--output_dir={tmp_path}")
-    assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["none"]["queries"] == 8 * 4
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["epoch"], metrics["validation"]["none"]["queries"]) == (2, 8 * 4)
+    assert metrics["validation"]["none"]["mAP"] == scores[1] != scores[2]
     assert json.loads((tmp_path / "calibration.json").read_text())["people"] == 8
     assert "AP: trapezoid" in command("evaluate", f"--model={tmp_path}", *(f for f in tiny_flags if "cache_dir" in f))
 
@@ -112,14 +230,12 @@ def test_init_from_takes_the_weights_at_another_size(trained_run, tiny_flags):
 
 def test_fit_takes_the_same_step_as_the_loop(tiny_flags, batches):
     recipe = recipe_of(*tiny_flags, "--optimizer=sgd", "--learning_rate=0.01", "--warmup=0", "--walk_start=0")
-    strategy = choose_strategy()
-    with strategy.scope():
-        looped = Learner(build_model(recipe.model), recipe, batches)
+    looped = learner_of(recipe, batches)
     fitted, start = Learner(build_model(recipe.model), recipe, batches), looped.get_weights()
     fitted.set_weights(start)
-    loss = compile_step(looped, strategy)(batches[0])["loss"]
+    loss = compile_step(looped, Cluster().strategy)(batches[0])["loss"]
     history = fitted.fit(*batches[0], shuffle=False, verbose=0).history
-    assert history["loss"] == pytest.approx([loss.numpy()], rel=1e-4)
+    assert history["loss"] == pytest.approx([loss], rel=1e-4)
     for before, found, expected in zip(start, fitted.get_weights(), looped.get_weights(), strict=True):
         assert np.linalg.norm(found - expected) <= 0.02 * np.linalg.norm(expected - before) + 1e-6
     fitted.fit(batches, verbose=0)

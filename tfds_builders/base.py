@@ -5,9 +5,10 @@ import collections
 import dataclasses
 import io
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
-from typing import Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 import tensorflow_datasets as tfds
 
@@ -101,16 +102,29 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
         if root is None:
             raise SourceError(f"{source.path} is not a copy of {self.name}. Expected {self.LAYOUT}.")
         # Read now: TFDS would bury a SourceError under its own messages, and after the other splits' work.
+        # The images wait on disk, since a set may not fit in memory.
         splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
+        waiting = {split: tempfile.TemporaryFile(dir=self.data_path) for split in SPLITS}  # noqa: SIM115
+        sizes: dict[str, list[int]] = {split: [] for split in SPLITS}
         for split, record in self.records(source, root):
-            splits[split].append(record)
+            sizes[split].append(waiting[split].write(record.image))
+            splits[split].append(record._replace(image=b""))
         for split, records in splits.items():
             if not records:
                 raise SourceError(f"{source.path} has no {split} images. Expected {self.LAYOUT}.")
             name, count = collections.Counter(record.name for record in records).most_common(1)[0]
             if count > 1:
                 raise SourceError(f"{source.path} lists {name} {count} times. Restore the data set.")
-        return {split: self._generate_examples(records) for split, records in splits.items()}
+        return {
+            split: self._generate_examples(_refilled(splits[split], waiting[split], sizes[split])) for split in SPLITS
+        }
+
+
+def _refilled(records: list[Record], images: IO[bytes], sizes: list[int]) -> Iterator[Record]:
+    with images:
+        images.seek(0)
+        for record, size in zip(records, sizes, strict=True):
+            yield record._replace(image=images.read(size))
 
 
 def parse_name(pattern: re.Pattern[str], name: str, example: str) -> re.Match[str]:

@@ -7,7 +7,7 @@ from reid_keras.acceleration import winograd
 from reid_keras.acceleration.hardware import has_gpu
 
 
-class _StandIn(keras.Layer):
+class StandIn(keras.Layer):
     def __init__(self, layer: keras.Layer) -> None:
         super().__init__(name=layer.name, dtype=layer.dtype_policy)
         self.layer = layer
@@ -17,7 +17,7 @@ class _StandIn(keras.Layer):
         return self.layer.compute_output_shape(input_shape)
 
 
-class _FusedBatchNorm(_StandIn):
+class _FusedBatchNorm(StandIn):
     """One kernel each way, where Keras takes a dozen passes over the maps in float32."""
 
     def call(self, maps: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -35,26 +35,28 @@ class _FusedBatchNorm(_StandIn):
         return outputs
 
 
-class _WinogradConv(_StandIn):
+class _WinogradConv(StandIn):
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         conv = self.layer
         outputs = winograd.convolve(maps, winograd.transform_kernel(tf.cast(conv.kernel, maps.dtype)))
         return conv.activation(outputs + tf.cast(conv.bias, maps.dtype) if conv.use_bias else outputs)
 
 
-def _faster(layer: keras.Layer) -> keras.Layer:
-    if isinstance(layer, keras.layers.BatchNormalization) and len(layer.input.shape) == 4:
-        return _FusedBatchNorm(layer)
-    if (
+def faster_twin(model: keras.Model, direct: bool = False) -> keras.Model:
+    """`model` must have a fixed image size. With `direct`, or on a GPU, its convolutions stay as they are."""
+
+    def faster(layer: keras.Layer) -> keras.Layer:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            return _FusedBatchNorm(layer) if len(layer.input.shape) == 4 and not layer.synchronized else layer
+        return _WinogradConv(layer) if not direct and suits_winograd(layer) else layer
+
+    return keras.models.clone_model(model, clone_function=faster, recursive=True)
+
+
+def suits_winograd(layer: keras.Layer) -> bool:
+    return (
         isinstance(layer, keras.layers.Conv2D)
         and (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
         and winograd.pays_off(*layer.input.shape[1:])
         and not has_gpu()
-    ):
-        return _WinogradConv(layer)
-    return layer
-
-
-def faster_twin(model: keras.Model) -> keras.Model:
-    """`model` must have a fixed image size."""
-    return keras.models.clone_model(model, clone_function=_faster, recursive=True)
+    )

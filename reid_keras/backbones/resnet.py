@@ -4,8 +4,8 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-_MEAN_PIXEL = (123.675, 116.28, 103.53)
-_PIXEL_DEVIATION = (58.395, 57.12, 57.375)
+MEAN_PIXEL = (123.675, 116.28, 103.53)
+PIXEL_DEVIATION = (58.395, 57.12, 57.375)
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
 
@@ -32,8 +32,8 @@ def _block(x: KerasTensor, width: int, stride: int, bottleneck: bool, name: str)
 
 def resnet(depth: int, pixels: KerasTensor, last_stride: int) -> keras.Model:
     """`low` is the second stage, at an eighth of the input's size; `high` is the last."""
-    scale = 1 / np.array(_PIXEL_DEVIATION)
-    x = layers.Rescaling(scale.tolist(), (-scale * _MEAN_PIXEL).tolist(), dtype="float32", name="standardize")(pixels)
+    scale = 1 / np.array(PIXEL_DEVIATION)
+    x = layers.Rescaling(scale.tolist(), (-scale * MEAN_PIXEL).tolist(), dtype="float32", name="standardize")(pixels)
     x = layers.Activation("relu", name="relu")(_convolve(x, 64, 7, 2, "conv1", "bn1"))
     # Zeros pad a maximum correctly here, since nothing is negative after the ReLU.
     x = layers.MaxPooling2D(3, 2, name="maxpool")(layers.ZeroPadding2D(1, name="maxpool.pad")(x))

@@ -3,13 +3,12 @@
 import dataclasses
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from absl import flags
 
 from reid_keras.errors import ReidError
-from reid_keras.settings.flagfile import Flag, read_flagfile
+from reid_keras.settings.flagfile import Flag, find_flagfile, read_flagfile
 from reid_keras.settings.options import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -66,7 +65,7 @@ class Arguments:
             takes_value = name == "flagfile" or (name in self._values and not self._values[name].boolean)
             value = text if equals else next(remaining, None) if takes_value else None
             if name == "flagfile":
-                yield from read_flagfile(Path(value or "").expanduser())
+                yield from read_flagfile(find_flagfile(value or ""))
             else:
                 yield Flag(name, value, "")
 

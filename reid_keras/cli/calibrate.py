@@ -6,6 +6,7 @@ the result beside the model. --model may also be a gallery.
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine
+from reid_keras.errors import ReidError
 from reid_keras.files import check_writable
 from reid_keras.runs import Run
 from reid_keras.settings import DataSettings, MachineSettings, SearchSettings
@@ -15,7 +16,10 @@ FLAGS = (ModelFlags, DataSettings, MachineSettings)
 
 def run(arguments: Arguments) -> None:
     arguments.require("model")
-    data, path = data_of_run(arguments), Run.trained(arguments.read(ModelFlags).model).calibration
+    run = Run.trained(arguments.read(ModelFlags).model)
+    if run.is_preset:
+        raise ReidError("A preset is never changed. Index a gallery with it, and give that gallery as --model.")
+    data, path = data_of_run(arguments), run.calibration
     check_writable(path, "model")
     engine = load_engine(arguments)
     from reid_keras.data.sources import load_dataset

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.model_flags import ready_for
 from reid_keras.data.image_files import find_images, people_by_folder
 from reid_keras.errors import ReidError, printable
 from reid_keras.gallery import Entry, Gallery
 from reid_keras.inference.embeddings_file import read_embeddings
-from reid_keras.runs import Run
+from reid_keras.runs import DEFAULT_PRESET
 from reid_keras.settings import MachineSettings
 from reid_keras.settings.options import Settings, option
 
@@ -18,7 +19,7 @@ from reid_keras.settings.options import Settings, option
 @dataclasses.dataclass(frozen=True)
 class IndexFlags(Settings):
     gallery: str = option("", "The gallery's folder.")
-    model: str = option("", "A run's folder. A new gallery needs it, and keeps a copy.")
+    model: str = option("", f"A run's folder, the preset {DEFAULT_PRESET} or a server's URL. A new gallery needs it.")
     images: str = option("", "An image or a folder. Each subfolder's name is the person in its images.")
     features: str = option("", "A file from the embed command, in place of --images.")
     person: str = option("", "The person in all the images, whatever their folders are called.")
@@ -87,6 +88,5 @@ def _open(flags: IndexFlags, precision: str) -> Gallery:
         if flags.images:
             import_tensorflow_quietly()
         return gallery
-    run = Run.trained(flags.model)
-    import_tensorflow_quietly()
-    return Gallery.create(flags.gallery, run.folder, precision)
+    ready_for(flags.model)
+    return Gallery.create(flags.gallery, flags.model, precision)

@@ -8,7 +8,7 @@ from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import set_up_console
 from reid_keras.errors import ReidError
 
-COMMANDS = ("prepare_data", "train", "evaluate", "embed", "index", "search", "calibrate")
+COMMANDS = ("prepare_data", "train", "evaluate", "embed", "index", "search", "calibrate", "export")
 
 
 def run_command(name: str, words: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.errors import ReidError
-from reid_keras.runs import Run, split_folder
+from reid_keras.runs import DEFAULT_PRESET, Run, is_server, split_folder
 from reid_keras.settings import DataSettings, MachineSettings
 from reid_keras.settings.flagfile import read_flagfile
 from reid_keras.settings.options import Settings, option
@@ -17,8 +17,16 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class ModelFlags(Settings):
-    model: str = option("", "A run's folder.")
+    model: str = option("", f"A run's folder, or the preset {DEFAULT_PRESET}. For embed, also a server's URL.")
     flip_average: bool | None = option(None, "Average with the mirror image. By default, as the run was set up.")
+
+
+def ready_for(model: str) -> None:
+    """Refuses a missing run at once, and then imports TensorFlow, unless a REST server does the work."""
+    if not is_server(model):
+        Run.trained(model)
+    if not model.lower().startswith(("http://", "https://")):
+        import_tensorflow_quietly()
 
 
 def load_engine(arguments: Arguments, split: int | None = None) -> "Engine":

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.model_flags import ready_for
 from reid_keras.data.image_files import find_images
 from reid_keras.errors import ReidError, printable
 from reid_keras.files import check_writable
@@ -19,6 +19,7 @@ from reid_keras.settings.options import Settings, option
 class SearchFlags(Settings):
     gallery: str = option("", "The gallery's folder.")
     query: str = option("", "An image, or a folder of images that are each searched for.")
+    model: str = option("", "The gallery's model on a server, as a URL. By default, the gallery's own copy.")
     one_person: bool = option(False, "All the query images show one person, and form one query.")
     report: str = option("", "An .html file to write, with the pictures found.")
     json: bool = option(False, "Print one JSON object and nothing else.")
@@ -43,8 +44,8 @@ def run(arguments: Arguments) -> None:
         check_writable(report, "report", ".html")
         if len(queries) * settings.top > MOST_PICTURES:
             raise ReidError(f"--report holds at most {MOST_PICTURES:,} pictures. Give fewer queries, or lower --top.")
-    with Gallery(flags.gallery, arguments.read(MachineSettings).precision) as gallery:
-        import_tensorflow_quietly()
+    with Gallery(flags.gallery, arguments.read(MachineSettings).precision, flags.model) as gallery:
+        ready_for(str(gallery.model))
         results = gallery.search_many(queries, settings)
         if flags.report:
             write_search_report(report, gallery, queries, results)

@@ -10,12 +10,14 @@ from reid_keras.cli.split_flags import SplitFlags
 from reid_keras.runs import Run
 from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.settings.options import Settings, option
+from reid_keras.settings.workers import Workers
 from reid_keras.training.run_folder import check_run_folder
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainFlags(Settings):
     output_dir: str = option("", "The run's folder: a new one, or an unfinished run's.")
+    xla: bool | None = option(None, "Compile with XLA. By default on GPUs, and not on CPUs, which it slows.")
 
 
 _PARTS: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Recipe)}
@@ -32,15 +34,25 @@ def run(arguments: Arguments) -> None:
     sources = arguments.read(SplitFlags).each(recipe.data.located())
     folder = Path(arguments.read(TrainFlags).output_dir).expanduser()
     recipe = dataclasses.replace(recipe, data=sources[0])
-    if len(sources) == 1:
+    is_chief, xla = Workers.from_environment().is_chief, arguments.read(TrainFlags).xla
+    if len(sources) == 1 and is_chief:
         check_run_folder(Run(folder), recipe)
     import_tensorflow_quietly()
     from reid_keras.training.pipeline import train
     from reid_keras.training.splits import train_splits
 
     metrics = (
-        train(recipe, folder, machine) if len(sources) == 1 else train_splits(recipe, len(sources), folder, machine)
+        train(recipe, folder, machine, xla)
+        if len(sources) == 1
+        else train_splits(recipe, len(sources), folder, machine, xla)
     )
+    if is_chief:
+        print_results(metrics, folder)
+    else:
+        print("Training is done. The chief exports and scores the model.")
+
+
+def print_results(metrics: dict[str, Any], folder: Path) -> None:
     if "validation" in metrics:
         print_scores("Held-out training people", metrics["validation"])
     print_scores(metrics["test"]["none"]["protocol"], metrics["test"])

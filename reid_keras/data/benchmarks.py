@@ -11,12 +11,14 @@ import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
-from reid_keras.data.checks import check_images
+from reid_keras.data.checks import checked_records
+from reid_keras.data.image_files import refuse_faults
 from reid_keras.data.records import Dataset, Records
+from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
 from reid_keras.settings import DataSettings
 from tfds_builders import BENCHMARKS
-from tfds_builders.base import SPLITS
+from tfds_builders.base import SPLITS, Record
 from tfds_builders.source import Source, SourceError
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,10 @@ def load_benchmark(
     """`trained_on` holds the `Dataset.config`s of a model. If one is of this data set, it is the only split allowed."""
     builder = _prepare(builder_class, _choose_protocol(builder_class, settings, trained_on), source, cache)
     config = builder.builder_config
-    splits = check_images([_read_split(builder, split) for split in SPLITS], {})
+    spool = Spool(cache)
+    faults: dict[str, str] = {}
+    splits = [_read_split(builder, split, spool, faults) for split in SPLITS]
+    refuse_faults(faults)
     protocol, official = f"{builder.name}/{config.name}", True
     for unit, expected, found in (
         ("images", config.official_images, tuple(map(len, splits))),
@@ -91,12 +96,14 @@ def _choose_protocol(builder_class: Any, settings: DataSettings, trained_on: Col
     return chosen
 
 
-def _read_split(builder: Any, split: str) -> Records:
-    count = builder.info.splits[split].num_examples
+def _read_split(builder: Any, split: str, spool: Spool, faults: dict[str, str]) -> Records:
     examples = builder.as_dataset(
         split=split, decoders={"image": tfds.decode.SkipDecoding()}, read_config=tfds.ReadConfig(try_autocache=False)
     )
-    columns = next(examples.batch(count).as_numpy_iterator())
-    text = (np.strings.decode(columns[key].astype(bytes), "utf-8") for key in ("name", "identity", "camera"))
-    records = Records.of(columns["image"], *text)
+    files = (
+        (image, name.decode(), identity.decode(), camera.decode())
+        for batch in examples.batch(1024).as_numpy_iterator()
+        for image, name, identity, camera in zip(*(batch[key] for key in Record._fields), strict=True)
+    )
+    records = checked_records(files, spool, faults)
     return records.take(np.argsort(records.names))

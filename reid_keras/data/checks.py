@@ -1,39 +1,36 @@
-"""Finds every unusable image before any long work."""
+"""Turns a source's files into records, and finds every unusable image before any long work."""
 
-import dataclasses
+import hashlib
+import itertools
+from collections.abc import Iterable
+from typing import SupportsBytes
 
 import numpy as np
 
-from reid_keras.data.decoding import measure
-from reid_keras.data.image_files import plain_image
+from reid_keras.data.decoding import undecodable
+from reid_keras.data.image_files import UNDECODABLE, in_chunks, plain_image
 from reid_keras.data.records import Records
-from reid_keras.errors import ReidError, listing
-
-_CHUNK = 4096
+from reid_keras.data.spool import Spool
 
 
-def find_undecodable(names: list[str], images: np.ndarray) -> dict[str, str]:
-    return {names[row]: "cut short or damaged" for row in np.flatnonzero(measure(images)[:, 0] == 0)}
+def checked_records(files: Iterable[tuple[bytes, str, str, str]], spool: Spool, faults: dict[str, str]) -> Records:
+    """`files` yields each image with its name, identity and camera. The reasons against any go into `faults`."""
+    labels, hashes = [], bytearray()
+    kept: list[SupportsBytes] = []
 
-
-def refuse_faults(faults: dict[str, str]) -> None:
-    if faults:
-        lines = [f"{name}: {fault}" for name, fault in sorted(faults.items())]
-        raise ReidError(f"{len(lines):,} images cannot be used. Restore or remove them:{listing(lines, len(lines))}")
-
-
-def check_images(splits: list[Records], faults: dict[str, str]) -> list[Records]:
-    """The records with images that the decoder takes. `faults` holds the files that could not even be read."""
-    checked = []
-    for records in splits:
-        images, names = np.full(len(records), b"", object), records.names.tolist()
-        for row, image in enumerate(records.images):
+    def plain_images() -> Iterable[tuple[str, bytes]]:
+        for image, name, identity, camera in files:
+            labels.append((name, identity, camera))
+            hashes.extend(hashlib.sha256(image).digest()[:8])
             try:
-                images[row] = plain_image(image)
+                yield name, plain_image(image)
             except ValueError as error:
-                faults.setdefault(names[row], str(error))
-        for start in range(0, len(names), _CHUNK):
-            faults = find_undecodable(names[start : start + _CHUNK], images[start : start + _CHUNK]) | faults
-        checked.append(dataclasses.replace(records, images=images))
-    refuse_faults(faults)
-    return checked
+                faults.setdefault(name, str(error))
+                yield name, b""
+
+    for chunk, images in in_chunks(plain_images()):
+        for name in itertools.compress(chunk, undecodable(images)):
+            faults.setdefault(name, UNDECODABLE)
+        kept += map(spool.keep, images)
+    names, identities, cameras = map(np.array, zip(*labels, strict=True))
+    return Records(np.array(kept, object), names, identities, cameras, np.frombuffer(hashes, "<i8"))

@@ -1,15 +1,22 @@
 """The one decoder: training, evaluation and the SavedModel all read images through it."""
 
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from reid_keras.data.image_files import Encoded
 from reid_keras.data.records import Records
 
 Size = tuple[int, int]
+
+MOST_DECODED_BYTES = 2**30
+
+_STRINGS = tf.TensorSpec((None,), tf.string)
+_CROPS_AT_ONCE = 256
 
 
 def decode(encoded: tf.Tensor) -> tf.Tensor:
@@ -23,9 +30,8 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(image, (None, None, 3))
 
 
-def decode_resized(encoded: tf.Tensor, size: Size) -> tf.Tensor:
+def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
     """Float32 pixels of `size`, resized as the embedder resizes."""
-    image = decode(encoded)
     resized = tf.cond(
         tf.reduce_all(tf.shape(image)[:2] == size),
         lambda: tf.cast(image, tf.float32),
@@ -34,31 +40,73 @@ def decode_resized(encoded: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.ensure_shape(resized, (*size, 3))
 
 
-def pixel_batches(images: np.ndarray, size: Size, batch_size: int) -> Iterator[np.ndarray]:
-    """Decodes ahead of the consumer."""
-    decoded = _encoded(images).map(lambda image: decode_resized(image, size))
-    return decoded.batch(batch_size).prefetch(2).as_numpy_iterator()
+def decode_batch(images: Encoded, size: Size) -> tf.Tensor:
+    """Float32 pixels [n, *size, 3]."""
+    return _batch_decoder(size)(_strings(images))
 
 
-def measure(images: np.ndarray) -> np.ndarray:
-    """[n, 2] heights and widths, by decoding everything. A broken image has size 0."""
-    sizes = np.zeros((len(images), 2), np.int32)
-    numbered = _encoded(images).enumerate()
-    measured = numbered.map(lambda row, image: (row, tf.shape(decode(image))[:2]), tf.data.AUTOTUNE)
-    for rows, found in measured.ignore_errors().batch(4096).as_numpy_iterator():
-        sizes[rows] = found
-    return sizes
+@functools.cache
+def _batch_decoder(size: Size) -> Callable[[tf.Tensor], tf.Tensor]:
+    def decode_all(images: tf.Tensor) -> tf.Tensor:
+        return tf.map_fn(lambda image: resize(decode(image), size), images, fn_output_signature=tf.float32)
+
+    return tf.function(decode_all, input_signature=[_STRINGS], autograph=False).get_concrete_function()
 
 
-def training_crops(records: Records, size: Size) -> np.ndarray:
-    """All images as one uint8 array, no larger than `size`. Smaller ones are enlarged inside the step."""
-    sizes = [Image.open(io.BytesIO(image)).size[::-1] for image in records.images]  # Reads only the headers.
-    height, width = np.minimum(np.max(sizes, axis=0), size).tolist()
+def map_or_flag(
+    function: Callable[..., tf.Tensor], inputs: list[tf.Tensor], shape: tuple[int, ...]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`function` of each row of `inputs`, as float32 [n, *shape], and where it worked. Rows that fail are zero."""
+    count = tf.shape(inputs[0], tf.int64)[0]
+    # Only a data pipeline can catch an error inside a graph. The spare row keeps it from coming out empty.
+    rows = tf.data.Dataset.from_tensor_slices((tf.range(count), *inputs))
+    rows = rows.map(lambda row, *values: (row, function(*values))).ignore_errors()
+    spare = tf.data.Dataset.from_tensors((count, tf.zeros(shape)))
+    found, values = rows.concatenate(spare).batch(count + 1).get_single_element()
+    found = found[:-1, None]
+    worked = tf.scatter_nd(found, tf.ones_like(found[:, 0]), [count]) > 0
+    return tf.ensure_shape(tf.scatter_nd(found, values[:-1], [count, *shape]), (None, *shape)), worked
+
+
+def undecodable(images: Encoded) -> np.ndarray:
+    """Which of the images the decoder refuses."""
+    return ~_decodable(_strings(images)).numpy()
+
+
+@tf.function(input_signature=[_STRINGS], autograph=False)
+def _decodable(images: tf.Tensor) -> tf.Tensor:
+    return map_or_flag(lambda image: tf.cast(decode(image)[0, 0, 0], tf.float32), [images], ())[1]
+
+
+class DecodedOnDemand:
+    """Stands in for the array of all crops: `crops[rows]` decodes those rows."""
+
+    def __init__(self, images: np.ndarray, size: Size) -> None:
+        self._images, self._size = images, size
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        return np.rint(decode_batch(self._images[rows], self._size)).astype(np.uint8)
+
+
+def training_crops(records: Records, size: Size, on_demand: bool = False) -> np.ndarray | DecodedOnDemand:
+    """All images as uint8 crops of one size, no larger than `size`. Smaller ones are enlarged inside the step.
+
+    They are one array, unless that would pass `MOST_DECODED_BYTES` or they are asked for `on_demand`.
+    """
+    height = width = 0
+    for image in records.images:
+        found = Image.open(io.BytesIO(bytes(image)))  # Reads only the header.
+        height, width = min(max(height, found.height), size[0]), min(max(width, found.width), size[1])
+        if (height, width) == size:
+            break
+    source = DecodedOnDemand(records.images, (height, width))
+    if on_demand or len(records) * height * width * 3 > MOST_DECODED_BYTES:
+        return source
     crops = np.empty((len(records), height, width, 3), np.uint8)
-    for index, batch in enumerate(pixel_batches(records.images, (height, width), 256)):
-        crops[index * 256 :][: len(batch)] = np.rint(batch)
+    for start in range(0, len(crops), _CROPS_AT_ONCE):
+        crops[start : start + _CROPS_AT_ONCE] = source[start : start + _CROPS_AT_ONCE]
     return crops
 
 
-def _encoded(images: np.ndarray) -> tf.data.Dataset:
-    return tf.data.Dataset.from_tensor_slices(tf.constant(images, tf.string))
+def _strings(images: Encoded) -> tf.Tensor:
+    return tf.constant([bytes(image) for image in images], tf.string)

@@ -4,18 +4,26 @@ import hashlib
 import io
 import os
 import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import SupportsBytes
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from reid_keras.errors import ReidError
+from reid_keras.errors import ReidError, listing
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 MAX_PIXELS = 25_000_000
 MAX_BYTES = 4 * MAX_PIXELS
 
+UNDECODABLE = "cut short or damaged"
+
+Encoded = Sequence[SupportsBytes] | np.ndarray
+
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+_CHUNK_FILES = 1024
+_CHUNK_BYTES = 2**26
 
 
 def find_images(path: str | Path, flag: str = "images", required: bool = True) -> list[str]:
@@ -81,11 +89,32 @@ def plain_image(encoded: bytes) -> bytes:
             upright = "exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
             if upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L"):
                 return encoded
-            return _as_plain_png(ImageOps.exif_transpose(image))
+            return _as_png(upright_rgb(image))
     except Image.DecompressionBombError as error:
         raise ValueError(f"more than {MAX_PIXELS:,} pixels") from error
     except (OSError, SyntaxError) as error:
         raise ValueError("empty, cut short or no image") from error
+
+
+def in_chunks(images: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:
+    """Named images in groups of bounded memory."""
+    names, chunk, size = [], [], 0
+    for name, image in images:
+        names.append(name)
+        chunk.append(image)
+        size += len(image)
+        if len(names) == _CHUNK_FILES or size > _CHUNK_BYTES:
+            yield names, chunk
+            names, chunk, size = [], [], 0
+    if names:
+        yield names, chunk
+
+
+def refuse_faults(faults: dict[str, str]) -> None:
+    """`faults` maps names to reasons."""
+    if faults:
+        lines = [f"{name}: {fault}" for name, fault in sorted(faults.items())]
+        raise ReidError(f"{len(lines):,} images cannot be used. Restore or remove them:{listing(lines, len(lines))}")
 
 
 def _check_size(size: int) -> None:
@@ -93,10 +122,15 @@ def _check_size(size: int) -> None:
         raise ValueError(f"larger than {MAX_BYTES:,} bytes")
 
 
-def _as_plain_png(image: Image.Image) -> bytes:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image.convert("RGB")
+
+
+def _as_png(image: Image.Image) -> bytes:
     encoded = io.BytesIO()
-    image.convert("RGB").save(encoded, "PNG", compress_level=1)
+    image.save(encoded, "PNG", compress_level=1)
     return encoded.getvalue()

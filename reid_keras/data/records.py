@@ -14,18 +14,16 @@ from reid_keras.evaluation import LabelledFeatures
 
 @dataclasses.dataclass(frozen=True)
 class Records:
-    """Parallel arrays: encoded images; their names, identities and cameras as text; and hashes of their content."""
+    """Parallel arrays: images; their names, identities and cameras as text; and hashes of their content.
+
+    `bytes(image)` is an image's encoded file, which in a large set is read from disk.
+    """
 
     images: np.ndarray
     names: np.ndarray
     identities: np.ndarray
     cameras: np.ndarray
     pictures: np.ndarray
-
-    @classmethod
-    def of(cls, images: np.ndarray, names: np.ndarray, identities: np.ndarray, cameras: np.ndarray) -> Self:
-        hashes = b"".join(hashlib.sha256(image).digest()[:8] for image in images)
-        return cls(images, names, identities, cameras, np.frombuffer(hashes, "<i8"))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -36,7 +34,9 @@ class Records:
             np.concatenate([np.strings.add(f"{index}:", getattr(part, column)) for index, part in enumerate(parts)])
             for column in ("names", "identities", "cameras")
         )
-        return cls.of(np.concatenate([part.images for part in parts]), *text)
+        names, identities, cameras = text
+        images, pictures = (np.concatenate([getattr(part, key) for part in parts]) for key in ("images", "pictures"))
+        return cls(images, names, identities, cameras, pictures)
 
     def __len__(self) -> int:
         return len(self.names)

@@ -25,7 +25,8 @@ class IdentitySampler:
         self.people = len(counts)
         self.people_per_batch = min(people_per_batch, self.people)
         self.images_per_person = images_per_person
-        self.steps_per_epoch = max(1, len(identities) // (self.people_per_batch * images_per_person))
+        self.batch_size = self.people_per_batch * images_per_person
+        self.steps_per_epoch = max(1, len(identities) // self.batch_size)
         self._cameras = np.zeros(len(identities)) if cameras is None else cameras
         self._rows = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
         self._chances = np.sqrt(counts) / np.sqrt(counts).sum()

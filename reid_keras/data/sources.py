@@ -6,6 +6,7 @@ from reid_keras.data import benchmarks, manifest, own_data
 from reid_keras.data.lineage import Lineage
 from reid_keras.data.records import Dataset
 from reid_keras.data.splitting import check_apart
+from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
 from reid_keras.evaluation.matches import check_some_match
 from reid_keras.settings import DataSettings, MachineSettings
@@ -40,5 +41,5 @@ def _load(settings: DataSettings, cache: Path, lineage: Lineage) -> Dataset:
             f"--protocol={settings.protocol} is for benchmarks, and {path} has no benchmark's layout. Leave it out."
         )
     if source:
-        return own_data.load_folder(source, settings.split or 0, lineage.pictures)
-    return own_data.load_manifest(path, settings.split or 0, lineage.pictures)
+        return own_data.load_folder(source, Spool(cache), settings.split or 0, lineage.pictures)
+    return own_data.load_manifest(path, Spool(cache), settings.split or 0, lineage.pictures)

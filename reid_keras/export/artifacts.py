@@ -1,12 +1,12 @@
-"""Writes model.keras, embedder.keras and the SavedModel, all in float32."""
+"""A run's model.keras, embedder.keras and SavedModel, all in float32."""
 
 import shutil
-from pathlib import Path
 
 import keras
-import tensorflow as tf
 
-from reid_keras.data.decoding import decode_resized
+from reid_keras.evaluation.calibration import Calibration
+from reid_keras.export.saved_model import write_saved_model
+from reid_keras.export.self_check import check_agreement, sample_pixels
 from reid_keras.files import atomic
 from reid_keras.models import ReidModel
 from reid_keras.models.registry import copy_model
@@ -18,23 +18,9 @@ def export_run(trained: ReidModel, run: Run) -> None:
     model = copy_model(trained, "float32")
     with atomic(run.embedder) as draft:
         model.embedder().save(draft)
-    with atomic(run.saved_model) as draft:
-        _write_saved_model(model, draft)
-        shutil.rmtree(run.saved_model, ignore_errors=True)  # Left by an attempt that was cut short.
+        pixels = sample_pixels(model)
+        check_agreement(str(run.embedder), keras.saving.load_model(draft)(pixels), model(pixels))
+    shutil.rmtree(run.saved_model, ignore_errors=True)  # Left by an attempt that was cut short.
+    write_saved_model(model, run.saved_model, Calibration.read(run.calibration, model.fingerprint()))
     with atomic(run.model) as draft:
         model.save(draft)
-
-
-def _write_saved_model(model: ReidModel, folder: Path) -> None:
-    size = (model.settings.height, model.settings.width)
-
-    def embed(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        pixels = tf.map_fn(
-            lambda image: decode_resized(image, size), images, fn_output_signature=tf.TensorSpec((*size, 3))
-        )
-        return {"embedding": keras.ops.normalize(model.encode(pixels)["embedding"])}
-
-    archive = keras.export.ExportArchive()
-    archive.track(model.encoder)
-    archive.add_endpoint("serving_default", embed, [tf.TensorSpec((None,), tf.string, name="images")])
-    archive.write_out(str(folder), verbose=False)

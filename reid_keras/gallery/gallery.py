@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,12 +19,11 @@ from reid_keras.gallery.search import SearchResult, rank_shortlist
 from reid_keras.gallery.shortlists import Shortlists
 from reid_keras.gallery.sketches import erase_sketches, sketch_new_pictures
 from reid_keras.gallery.store import Entry, Store
+from reid_keras.inference.extractor import Extractor
+from reid_keras.inference.loading import load_extractor
 from reid_keras.ranking.similarity import unit
-from reid_keras.runs import Run
+from reid_keras.runs import DEFAULT_PRESET, Run, is_server
 from reid_keras.settings import SearchSettings
-
-if TYPE_CHECKING:
-    from reid_keras.inference.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +39,14 @@ class Gallery:
     The model is loaded when first needed, so listing and removing do without TensorFlow.
     """
 
-    def __init__(self, folder: File, precision: str = "auto") -> None:
-        """Opens an existing gallery."""
-        self.folder, self._precision = Path(folder).expanduser(), precision
+    def __init__(self, folder: File, precision: str = "auto", model: File = "") -> None:
+        """Opens an existing gallery. `model` is its model elsewhere, such as on a server."""
+        self.folder, self._precision, self._model = Path(folder).expanduser(), precision, model
         if not self.exists(self.folder):
-            raise ReidError(f"--gallery={folder} is no gallery. Create one with the index command and --model.")
+            raise ReidError(
+                f"--gallery={folder} is no gallery. "
+                f"Create one with the index command and --model={DEFAULT_PRESET} or a run."
+            )
         self._store = Store(self.folder / _DATABASE)
         self._shortlists = Shortlists(self._store)
         self._lock = threading.Lock()  # One connection has one transaction at a time.
@@ -54,33 +56,44 @@ class Gallery:
         return (Path(folder).expanduser() / _DATABASE).is_file()
 
     @classmethod
-    def create(cls, folder: File, model: File, precision: str = "auto") -> Self:
-        """Opens the gallery of the run `model` at `folder`, making it if need be, with the run's latest calibration."""
-        folder, run = Path(folder).expanduser().resolve(), Run.trained(model)
+    def create(cls, folder: File, model: File = DEFAULT_PRESET, precision: str = "auto") -> Self:
+        """Opens the gallery of `model` at `folder`, making it if need be. `model` is a run, a preset or a URL."""
+        folder, run = Path(folder).expanduser().resolve(), None if is_server(model) else Run.trained(model)
         if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not cls.exists(folder):
             raise ReidError(f"--gallery={folder} holds other files. Give a new or empty folder.")
-        engine = _load_engine(run.folder, precision)
-        model_id = engine.model.fingerprint()
+        engine, own = load_extractor(model, precision), Run(folder)
         try:
             if not cls.exists(folder):
                 with atomic(folder) as draft:
                     draft.mkdir()
-                    shutil.copyfile(run.model, Run(draft).model)
-                    Store.create(draft / _DATABASE, model_id, engine.model.feature_size, engine.model.embedding_size)
+                    Store.create(draft / _DATABASE, engine.model_id, engine.feature_size, engine.embedding_size)
+                    if run:
+                        shutil.copyfile(run.model, Run(draft).model)
         except ReidError:
             if not cls.exists(folder):  # Else another writer was first.
                 raise
-        gallery = cls(folder, precision)
-        gallery._check_model(model_id, f"--model={model}")
+        gallery = cls(folder, precision, model)
+        gallery._check_model(engine.model_id, f"--model={model}")
         gallery.engine = engine
-        if calibration := Calibration.read(run.calibration, model_id):
-            calibration.write(Run(folder).calibration)
+        if run and not own.model.exists():  # It was made through a server.
+            with atomic(own.model) as draft:
+                shutil.copyfile(run.model, draft)
+        # A run brings its latest. A preset's or a server's must not replace one that was measured on site.
+        if engine.calibration and (not own.calibration.exists() or (run and not run.is_preset)):
+            engine.calibration.write(own.calibration)
         return gallery
 
+    @property
+    def model(self) -> File:
+        """Where the model is loaded from."""
+        if not self._model and not Run(self.folder).model.exists():
+            raise ReidError(f"The gallery {self.folder} holds no model.keras. Give its server or its run as --model.")
+        return self._model or self.folder
+
     @functools.cached_property
-    def engine(self) -> "Engine":
-        engine = _load_engine(self.folder, self._precision)
-        self._check_model(engine.model.fingerprint(), str(Run(self.folder).model))
+    def engine(self) -> Extractor:
+        engine = load_extractor(self.model, self._precision)
+        self._check_model(engine.model_id, f"--model={self._model}" if self._model else str(Run(self.folder).model))
         return engine
 
     @functools.cached_property
@@ -123,8 +136,6 @@ class Gallery:
 
         Each chunk of files is stored as soon as it is embedded, so repeating an interrupted call finishes it.
         """
-        from reid_keras.inference.streaming import stream_features
-
         images = find_images(images) if isinstance(images, File) else images
         people = [person] * len(images) if isinstance(person, str) else person
         entries = [Entry(os.path.abspath(image), name) for image, name in zip(images, people, strict=True)]
@@ -132,7 +143,7 @@ class Gallery:
         with self._lock, self._store.transaction():
             known = [self._store.find(digest) is not None for digest in digests]
         new, added = np.flatnonzero(np.logical_not(known)), 0
-        for features in stream_features(self.engine, [entries[row].name for row in new]) if len(new) else ():
+        for features in self.engine.stream([entries[row].name for row in new]) if len(new) else ():
             rows, new = new[: len(features)], new[len(features) :]
             added += self.add_features(features, [entries[i] for i in rows], [digests[i] for i in rows], self.model_id)
         with self._lock, self._store.transaction(write=True):
@@ -182,12 +193,10 @@ class Gallery:
     def search_many(
         self, queries: Iterable[File | Sequence[File]], settings: SearchSettings | None = None
     ) -> list[SearchResult]:
-        from reid_keras.inference.streaming import stream_features
-
         groups = [[query] if isinstance(query, File) else query for query in queries]
         if not groups or not all(groups):
             raise ReidError("A search needs at least one picture of each person sought.")
-        features = np.concatenate(list(stream_features(self.engine, [str(file) for group in groups for file in group])))
+        features = np.concatenate(list(self.engine.stream([str(file) for group in groups for file in group])))
         return self.search_features(np.split(features, np.cumsum([len(group) for group in groups])[:-1]), settings)
 
     def search_features(
@@ -236,9 +245,3 @@ class Gallery:
         if not (np.abs(features) <= np.finfo(np.float16).max).all():
             raise ReidError("The features hold NaN or values beyond 65,504. Embed the images again.")
         return features
-
-
-def _load_engine(run: Path, precision: str) -> "Engine":
-    from reid_keras.inference.engine import Engine
-
-    return Engine.load(run, precision)

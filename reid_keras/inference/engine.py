@@ -1,7 +1,9 @@
 """A trained model, compiled for use on NumPy arrays."""
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -9,41 +11,40 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
+from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.acceleration.hardware import choose_precision, has_gpu
-from reid_keras.acceleration.twin import faster_twin
-from reid_keras.data.decoding import pixel_batches
+from reid_keras.data.decoding import decode_batch, undecodable
+from reid_keras.data.image_files import Encoded
 from reid_keras.data.records import Records
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import LabelledFeatures
+from reid_keras.evaluation.calibration import Calibration
+from reid_keras.inference.extractor import Extractor
 from reid_keras.models import ReidModel, load_model
+from reid_keras.overlap import ahead
 from reid_keras.ranking.shortlist import Head
+from reid_keras.runs import Run
 
 # On a CPU, a batch's maps should stay in the cache.
 _BATCH_PIXELS = 32 * 128 * 64
+# One is decoded while another computes.
+_BATCHES_AT_ONCE = 2
 _TILE_VALUES = 2**22
 
 
-class Engine:
+class Engine(Extractor):
+    """It freezes the model's weights at its first use. After more training, make another."""
+
     def __init__(self, model: ReidModel) -> None:
-        self.model = model
-        settings = model.settings
+        self.model, settings = model, model.settings
+        self.feature_size, self.embedding_size = model.feature_size, model.embedding_size
+        self._run: Run | None = None
         self.size = (settings.height, settings.width)
-        self.batch_size = 128 if has_gpu() else max(1, _BATCH_PIXELS // (settings.height * settings.width))
-        encoder = faster_twin(model.encoder)
-        self._features = tf.function(
-            lambda pixels: model.describe(model.encode(pixels, encoder)),
-            input_signature=[tf.TensorSpec((None, *self.size, 3))],
-            autograph=False,
-        )
+        pixels = settings.height * settings.width * (2 if settings.flip_average else 1)
+        self.batch_size = 128 if has_gpu() else max(1, _BATCH_PIXELS // pixels)
         self._affinities = tf.function(
             model.affinities, input_signature=[tf.TensorSpec((None, None, model.feature_size))] * 2, autograph=False
         )
-
-    @functools.cached_property
-    def head(self) -> Head:
-        """For the model's weights at its first use."""
-        settings, affinities = self.model.settings, self.model.numpy_affinities() or self.affinities
-        return Head(affinities, settings.walk_lambda, settings.walk_steps, self.model.embedding_size)
 
     @classmethod
     def load(cls, run: str | Path, precision: str = "auto", flip_average: bool | None = None) -> Self:
@@ -51,17 +52,47 @@ class Engine:
         model = load_model(run, choose_precision(precision))
         if flip_average is not None:
             model.settings = model.settings.replace(flip_average=flip_average)
-        return cls(model)
+        engine = cls(model)
+        engine._run = Run.trained(run)
+        return engine
 
-    def features(self, images: np.ndarray, progress: str = "", whole: bool = True) -> np.ndarray:
+    @functools.cached_property
+    def model_id(self) -> str:  # type: ignore[override]
+        return self.model.fingerprint()
+
+    @functools.cached_property
+    def calibration(self) -> Calibration | None:  # type: ignore[override]
+        return Calibration.read(self._run.calibration, self.model_id) if self._run else None
+
+    @functools.cached_property
+    def head(self) -> Head:  # type: ignore[override]
+        settings, affinities = self.model.settings, self.model.numpy_affinities() or self.affinities
+        return Head(affinities, settings.walk_lambda, settings.walk_steps, self.model.embedding_size)
+
+    @functools.cached_property
+    def _network(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        model, encoder = self.model, frozen_twin(self.model.encoder)
+        function = tf.function(lambda pixels: model.describe(model.encode(pixels, encoder)), autograph=False)
+        return function.get_concrete_function(tf.TensorSpec((None, *self.size, 3)))
+
+    def undecodable(self, images: Encoded) -> np.ndarray:
+        return undecodable(images)
+
+    def features(self, images: Encoded, progress: str = "", whole: bool = True) -> np.ndarray:
         """Features [n, F] of encoded images, or without `whole` the embeddings. `progress` labels a progress bar."""
-        features = np.empty((len(images), self.model.feature_size if whole else self.model.embedding_size), np.float32)
+        features = np.empty((len(images), self.feature_size if whole else self.embedding_size), np.float32)
+        network, starts = self._network, range(0, len(images), self.batch_size)
+
+        def fill(start: int) -> int:
+            rows = slice(start, start + self.batch_size)
+            features[rows] = network(decode_batch(images[rows], self.size)).numpy()[:, : features.shape[1]]
+            return len(features[rows])
+
+        # One batch goes first and alone, so that the graph is optimized only once.
+        counts = itertools.chain(map(fill, starts[:1]), ahead(fill, starts[1:], _BATCHES_AT_ONCE))
         with tqdm(total=len(images), desc=progress, unit="img", leave=False, disable=None if progress else True) as bar:
-            for index, pixels in enumerate(pixel_batches(images, self.size, self.batch_size)):
-                features[index * self.batch_size :][: len(pixels)] = self._features(pixels).numpy()[
-                    :, : features.shape[1]
-                ]
-                bar.update(len(pixels))
+            for count in counts:
+                bar.update(count)
         if not np.isfinite(features).all():
             raise ReidError("The model gives NaN or infinite features. Train it again with a lower --learning_rate.")
         return features

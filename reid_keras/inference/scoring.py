@@ -17,7 +17,7 @@ def embed_test_set(engine: Engine, dataset: Dataset) -> tuple[LabelledFeatures, 
 
 def calibrate(engine: Engine, strangers: LabelledFeatures) -> Calibration:
     """`strangers` are people that the model was not trained on."""
-    return Calibration.fit(engine.head.embeddings(strangers.features), strangers.identities, engine.model.fingerprint())
+    return Calibration.fit(engine.head.embeddings(strangers.features), strangers.identities, engine.model_id)
 
 
 def score_features(

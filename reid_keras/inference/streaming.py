@@ -1,50 +1,63 @@
-"""Features of any number of image files, a chunk at a time."""
+"""Any number of pictures, checked and encoded, a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
+import io
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
-from reid_keras.data.checks import find_undecodable, refuse_faults
-from reid_keras.data.image_files import read_image
-from reid_keras.inference.engine import Engine
+from reid_keras.data.image_files import (
+    UNDECODABLE,
+    Encoded,
+    in_chunks,
+    plain_image,
+    read_image,
+    refuse_faults,
+    upright_rgb,
+)
 
-_CHUNK_FILES = 1024
-_CHUNK_BYTES = 2**26
-
-
-def _chunks(paths: Sequence[str], faults: dict[str, str], label: str) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Names and contents of the readable files. The others go into `faults`."""
-    names: list[str] = []
-    images: list[bytes] = []
-    size = 0
-    with tqdm(total=len(paths), desc=label, unit="img", leave=False, delay=1, disable=None) as bar:
-        for number, path in enumerate(paths, 1):
-            try:
-                images.append(read_image(path))
-                names.append(path)
-                size += len(images[-1])
-            except ValueError as error:
-                faults[path] = str(error)
-            if names and (len(names) == _CHUNK_FILES or size > _CHUNK_BYTES or number == len(paths)):
-                yield names, np.array(images, object)
-                bar.update(len(names))
-                names, images, size = [], [], 0
+Picture = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Pictures = Sequence[Picture] | np.ndarray
 
 
-def check_files(paths: Sequence[str]) -> None:
-    """Decodes every file, and names all that are broken."""
+def checked_chunks(pictures: Pictures, undecodable: Callable[[Encoded], np.ndarray]) -> Iterator[list[bytes]]:
+    """The pictures in order, encoded. All are checked, and the broken ones named, before the first is yielded."""
     faults: dict[str, str] = {}
-    for names, images in _chunks(paths, faults, "Checking"):
-        faults |= find_undecodable(names, images)
+    only_chunk = None
+    for names, images in in_chunks(_readable(pictures, faults, "Checking")):
+        faults |= dict.fromkeys(itertools.compress(names, undecodable(images)), UNDECODABLE)
+        only_chunk = images if len(images) == len(pictures) else None
     refuse_faults(faults)
-
-
-def stream_features(engine: Engine, paths: Sequence[str]) -> Iterator[np.ndarray]:
-    """Features of the files in order. All files are checked before the first is embedded."""
-    check_files(paths)
-    faults: dict[str, str] = {}
-    for _, images in _chunks(paths, faults, "Embedding"):
+    if only_chunk:
+        yield only_chunk
+        return
+    for _, images in in_chunks(_readable(pictures, faults, "Embedding")):
         refuse_faults(faults)
-        yield engine.features(images)
+        yield images
     refuse_faults(faults)
+
+
+def _readable(pictures: Pictures, faults: dict[str, str], label: str) -> Iterator[tuple[str, bytes]]:
+    """Names and contents. The pictures that cannot be read go into `faults`."""
+    for index, picture in enumerate(tqdm(pictures, label, unit="img", leave=False, delay=1, disable=None)):
+        name = os.fspath(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
+        try:
+            yield name, _encoded(picture)
+        except ValueError as error:
+            faults[name] = str(error)
+
+
+def _encoded(picture: Picture) -> bytes:
+    if isinstance(picture, str | os.PathLike):
+        return read_image(os.path.expanduser(picture))
+    if isinstance(picture, bytes):
+        return plain_image(picture)
+    pixels = np.asarray(upright_rgb(picture) if isinstance(picture, Image.Image) else picture)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise ValueError(f"{pixels.dtype} of shape {pixels.shape}, not uint8 RGB [height, width, 3]")
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "BMP")  # Little more than a copy.
+    return encoded.getvalue()

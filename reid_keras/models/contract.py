@@ -47,6 +47,10 @@ class ReidModel(keras.Model):
     def backbone(self) -> keras.Model:
         return self.encoder.get_layer(self.settings.backbone)
 
+    def image_networks(self) -> list[keras.Model]:
+        """The parts that `describe` and the encoder run image by image."""
+        return [self.encoder]
+
     def affinities(self, left: KerasTensor, right: KerasTensor, training: bool = False) -> KerasTensor:
         """Same-person logits [..., K, n, m] of features [..., n, F] against [..., m, F], in K groups."""
         raise NotImplementedError
@@ -63,13 +67,13 @@ class ReidModel(keras.Model):
     def encode(self, pixels: KerasTensor, encoder: Encoder | None = None) -> Encoded:
         """The encoder's outputs at test time, for pixels of the model's size. `encoder` may be a faster twin."""
         encoder = encoder or self.encoder
-        encoded = encoder(pixels, training=False)
-        if self.settings.flip_average:
-            mirrored = encoder(ops.flip(pixels, axis=2), training=False)
+        if not self.settings.flip_average:
+            return encoder(pixels, training=False)
+        encoded = {}
+        for key, both in encoder(ops.concatenate([pixels, ops.flip(pixels, axis=2)]), training=False).items():
+            own, mirrored = ops.split(both, 2)
             # A mixture also has its members' embeddings.
-            encoded = encoded | {
-                key: (encoded[key] + mirrored[key]) / 2 for key in encoded if key.endswith("embedding")
-            }
+            encoded[key] = (own + mirrored) / 2 if key.endswith("embedding") else own
         return encoded
 
     def call(self, images: KerasTensor, training: bool = False) -> KerasTensor:

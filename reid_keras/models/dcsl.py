@@ -26,6 +26,9 @@ class DCSL(ReidModel):
         self.head = HEADS[settings.head](low, high, settings.head_channels, settings.dropout, name="head")
         self.feature_size, self.pair_size = self.embedding_size + self.head.size, self.head.pair_size
 
+    def image_networks(self) -> list[keras.Model]:
+        return [self.encoder, self.head.prepare]
+
     def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
         prepared = self.head.prepare({name: encoded[name] for name in ("low", "high")}, training=training)
         return ops.concatenate([super().describe(encoded), prepared], axis=1)

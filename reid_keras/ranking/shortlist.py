@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, top_k, unit
-from reid_keras.ranking.walk import random_walk
+from reid_keras.ranking.walk import walk_shortlist
 
 Affinities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -19,8 +19,6 @@ _COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
 _CHUNK_ELEMENTS = 2**18
 _MOST_THREADS = 8
-# In logits. Chosen on held-out training people of Market-1501.
-_ANCHOR_MARGIN = 4.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,19 +50,9 @@ class Head:
         return self.affinities(queries, candidates).mean(axis=(1, 2))
 
     def walk(self, queries: np.ndarray, candidates: np.ndarray, anchor: bool = True) -> np.ndarray:
-        """`score` after the walk, averaged over all K x K pairings of groups.
-
-        The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.
-
-        The paper's walker must leave each image, so a person's only picture takes its score from strangers.
-        With `anchor`, it leaves mostly for images that are clearly more like that one than the query is.
-        """
+        """`score` after the walk."""
         affinities = self.affinities(np.concatenate([queries, candidates], axis=1), candidates)
-        scores, among_candidates = np.split(affinities, [queries.shape[1]], axis=2)
-        initial = scores.mean(axis=(1, 2))[:, None, :, None]
-        stay = {"stay": initial + _ANCHOR_MARGIN} if anchor else {}
-        refined = random_walk(np, initial, among_candidates, self.walk_lambda, self.walk_steps, **stay)
-        return refined.mean(axis=(1, 3))
+        return walk_shortlist(np, affinities, queries.shape[1], self.walk_lambda, self.walk_steps, anchor)
 
 
 def cosine_affinities(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any
 
 # Far enough below any logit that its softmax weight is zero, yet finite, so no gradient turns NaN.
 _EXCLUDED = -1e9
+# In logits. Chosen on held-out training people of Market-1501.
+_ANCHOR_MARGIN = 4.0
 
 
 def transitions(xp: Any, affinities: Any, stay: Any = _EXCLUDED) -> Any:
@@ -41,6 +43,21 @@ def random_walk(xp: Any, initial: Any, affinities: Any, weight: float, steps: in
     for _ in range(steps):
         refined = xp.matmul(spread, refined) + restart
     return refined
+
+
+def walk_shortlist(xp: Any, affinities: Any, pictures: int, weight: float, steps: int, anchor: bool = True) -> Any:
+    """Scores [batch, n] at test time, averaged over a query's pictures and all K x K pairings of groups.
+
+    `affinities` [batch, K, pictures + n, n] are those of the query's pictures, then of the candidates, to the
+    candidates. The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.
+
+    The paper's walker must leave each image, so a person's only picture takes its score from strangers.
+    With `anchor`, it leaves mostly for images that are clearly more like that one than the query is.
+    """
+    scores, among_candidates = affinities[:, :, :pictures], affinities[:, :, pictures:]
+    initial = xp.repeat(xp.mean(scores, axis=(1, 2))[:, None, :, None], affinities.shape[1], axis=1)
+    stay = initial + _ANCHOR_MARGIN if anchor else _EXCLUDED
+    return xp.mean(random_walk(xp, initial, among_candidates, weight, steps, stay), axis=(1, 3))
 
 
 def _identity(xp: Any, matrices: Any) -> Any:

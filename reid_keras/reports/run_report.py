@@ -103,7 +103,7 @@ def _pair(dataset: Dataset, rankings: Rankings, row: int) -> tuple[Records, Reco
 
 def _pictures(query: Records, found: Records, sources: list[str]) -> tuple[list[Picture], list[Picture]]:
     rights = (found.identities == query.identities[0]).tolist()
-    return [Picture(thumbnail(query.images[0]), query.identities[0], query.names[0])], [
+    return [Picture(thumbnail(bytes(query.images[0])), query.identities[0], query.names[0])], [
         Picture(source, identity, name, right, "✓ right" if right else "✗ wrong")
         for source, identity, name, right in zip(sources, found.identities, found.names, rights, strict=True)
     ]
@@ -112,7 +112,9 @@ def _pictures(query: Records, found: Records, sources: list[str]) -> tuple[list[
 def _strip(dataset: Dataset, rankings: Rankings, row: int, rerank: str) -> Strip:
     query, found = _pair(dataset, rankings, row)
     stage, precision = "Plain" if rerank == "none" else f"After {rerank}", summarize([rankings.ranks[row]])["mAP"]
-    return Strip(f"{stage}: AP {precision:.0%}", *_pictures(query, found, list(map(thumbnail, found.images))))
+    return Strip(
+        f"{stage}: AP {precision:.0%}", *_pictures(query, found, [thumbnail(bytes(image)) for image in found.images])
+    )
 
 
 def _maps(engine: Engine, dataset: Dataset, rankings: Rankings, row: int) -> Strip:
@@ -122,7 +124,7 @@ def _maps(engine: Engine, dataset: Dataset, rankings: Rankings, row: int) -> Str
     maps = 0.15 + 0.85 * (maps - maps.min()) / max(float(np.ptp(maps)), 1e-9)
     sources = []
     for encoded, strength in zip(found.images, maps, strict=True):
-        picture = Image.open(io.BytesIO(encoded)).convert("RGB")
+        picture = Image.open(io.BytesIO(bytes(encoded))).convert("RGB")
         mask = Image.fromarray(np.uint8(255 * strength)).resize(picture.size)
         sources.append(thumbnail(Image.composite(picture, Image.new("RGB", picture.size), mask)))
     return Strip(Path(query.names[0]).name, *_pictures(query, found, sources))

@@ -23,6 +23,15 @@ class Flag(NamedTuple):
     origin: str
 
 
+def find_flagfile(name: str, folder: Path = Path()) -> Path:
+    """`name` from `folder`. If it is not there and begins with configs/, it is one of ours."""
+    own, package = folder / Path(name).expanduser(), Path(__file__).parent.parent
+    if own.exists() or Path(name).parts[:1] != ("configs",):
+        return own
+    # They are inside an installed package, and beside that of a checkout.
+    return next((path for path in (package / name, package.parent / name) if path.exists()), own)
+
+
 def read_flagfile(path: Path, parents: tuple[Path, ...] = ()) -> list[Flag]:
     """The file's flags in order. A nested --flagfile is found from the file that names it."""
     if path.resolve() in parents:
@@ -40,7 +49,7 @@ def read_flagfile(path: Path, parents: tuple[Path, ...] = ()) -> list[Flag]:
             raise ReidError(f"{path}, line {number}: {line!r} is no flag. Write --name=value, one a line.")
         value = next((match[form] for form in ("double", "single", "bare") if match[form] is not None), None)
         if match["name"] == "flagfile":
-            flags += read_flagfile(path.parent / Path(value or "").expanduser(), (*parents, path.resolve()))
+            flags += read_flagfile(find_flagfile(value or "", path.parent), (*parents, path.resolve()))
         else:
             flags.append(Flag(match["name"], value, f"{path}, line {number}"))
     return flags

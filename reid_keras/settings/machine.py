@@ -8,6 +8,8 @@ class MachineSettings(Settings):
     """What belongs to a machine and not to a recipe. A resumed run may change these."""
 
     precision: str = option(
-        "auto", "Arithmetic of the backbone; auto takes bfloat16 where it is native.", ("auto", "float32", "bfloat16")
+        "auto",
+        "Arithmetic of the backbone; auto takes 16 bits where they are native.",
+        ("auto", "float32", "bfloat16", "float16"),
     )
     cache_dir: str = option("~/.cache/reid_keras", "Where prepared copies of data sets are kept.")

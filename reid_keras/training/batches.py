@@ -1,6 +1,6 @@
 """Training batches as a function of the step, for our loop and for `model.fit`."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
@@ -11,18 +11,25 @@ from reid_keras.layers.augmentation import DRAWS_PER_IMAGE
 Batch = tuple[tuple[np.ndarray, np.ndarray], np.ndarray]
 
 
-class IdentityBatches(keras.utils.PyDataset):
-    """Yields `((crops, augmentation draws), labels)`. `crops` is uint8 [n, height, width, 3]."""
+class Crops(Protocol):
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        """uint8 [rows, height, width, 3]."""
 
-    def __init__(self, crops: np.ndarray, sampler: IdentitySampler, seed: int = 0, **kwargs: Any) -> None:
+
+class IdentityBatches(keras.utils.PyDataset):
+    """Yields `((crops, augmentation draws), labels)`."""
+
+    def __init__(self, crops: Crops, sampler: IdentitySampler, seed: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.crops, self.sampler, self.seed = crops, sampler, seed
         self._epoch = 0
 
-    def at_step(self, step: int) -> Batch:
+    def at_step(self, step: int, replica: int = 0, replicas: int = 1) -> Batch:
+        """One replica's share of the batch."""
         rng = np.random.default_rng([self.seed, step])
         rows = self.sampler.sample(rng)
         draws = rng.random((len(rows), DRAWS_PER_IMAGE), np.float32)
+        rows, draws = (np.split(whole, replicas)[replica] for whole in (rows, draws))
         return (self.crops[rows], draws), self.sampler.labels[rows].astype(np.int32)
 
     def __len__(self) -> int:

@@ -11,7 +11,6 @@ from reid_keras.layers import Augmentation
 from reid_keras.losses import IdentityLoss
 from reid_keras.models import ReidModel
 from reid_keras.models.contract import Encoder
-from reid_keras.ranking.similarity import unit
 from reid_keras.settings import Recipe
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.objective import TRIPLET_LOSSES, head_losses, loss_weights
@@ -41,14 +40,15 @@ class Learner(keras.Model):
         # Our own count: under JAX, a loss cannot see the optimizer's.
         self.steps_done = self.add_weight((), "zeros", dtype="int32", trainable=False, name="steps_done")
         self.built = True
-        self.compile(optimizer=build_optimizer(recipe.training, self.total_steps, optimizers))
+        optimizer = build_optimizer(recipe.training, self.total_steps, optimizers)
+        if model.encoder.compute_dtype == "float16":
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        self.compile(optimizer=optimizer, auto_scale_loss=False)
 
-    def start_classifier_at(self, embeddings: np.ndarray, labels: np.ndarray) -> None:
-        """Puts each person's prototype at their mean embedding. A random one would undo a trained backbone."""
+    def start_classifier_at(self, prototypes: np.ndarray) -> None:
+        """`prototypes` has a unit vector a person. Random ones would undo a trained backbone."""
         if self.objective.identity_weight:
-            sums = np.zeros(self.identity_loss.kernel.shape[::-1], np.float32)
-            np.add.at(sums, labels, unit(embeddings))
-            self.identity_loss.kernel.assign(unit(sums).T)
+            self.identity_loss.kernel.assign(prototypes.T)
 
     def call(self, inputs: tuple[KerasTensor, KerasTensor], training: bool = False) -> dict[str, KerasTensor]:
         return self.forward(inputs, self.model.encoder, training)

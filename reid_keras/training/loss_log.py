@@ -12,9 +12,9 @@ class LossLog:
     def __init__(self, folder: Path) -> None:
         self._writer = tf.summary.create_file_writer(str(folder))
 
-    def write(self, step: int, losses: Mapping[str, float], learning_rate: float) -> None:
+    def write(self, step: int, scalars: Mapping[str, float]) -> None:
         with self._writer.as_default(step):
-            for name, value in {**losses, "learning_rate": learning_rate}.items():
+            for name, value in scalars.items():
                 tf.summary.scalar(name, value)
 
     def close(self) -> None:
@@ -28,5 +28,6 @@ def read_losses(folder: Path) -> dict[str, tuple[list[int], list[float]]]:
         for event in EventFileLoader(str(file)).Load():
             for value in event.summary.value:
                 curves[value.tag][event.step] = float(tf.make_ndarray(value.tensor))
-    curves.pop("learning_rate", None)
+    for name in ("learning_rate", "validation_mAP"):
+        curves.pop(name, None)
     return {name: (sorted(curve), [curve[step] for step in sorted(curve)]) for name, curve in curves.items()}

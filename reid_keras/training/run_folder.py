@@ -52,6 +52,8 @@ def claimed(run: Run, recipe: Recipe) -> Iterator[None]:
     with lock:
         check_run_folder(run, recipe)
         remove_drafts(run.folder)
+        if not run.checkpoint.exists():
+            run.best.unlink(missing_ok=True)  # Of an attempt whose flags may have been others.
         with atomic(run.flags) as draft:
             draft.write_text(f"{_HEADER}{FORMAT_VERSION}\n{format_flags(recipe.flag_values())}", encoding="utf-8")
         yield

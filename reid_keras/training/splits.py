@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from reid_keras.data.sources import load_dataset
+from reid_keras.errors import ReidError
 from reid_keras.evaluation.splits import over_splits
 from reid_keras.files import write_json
 from reid_keras.runs import FORMAT_VERSION, Run, split_folder
 from reid_keras.settings import MachineSettings, Recipe
+from reid_keras.settings.workers import Workers
 from reid_keras.training.pipeline import train
 from reid_keras.training.run_folder import check_run_folder, check_same_flags
 
 log = logging.getLogger(__name__)
 
 
-def train_splits(recipe: Recipe, count: int, folder: Path, machine: MachineSettings) -> dict[str, Any]:
+def train_splits(
+    recipe: Recipe, count: int, folder: Path, machine: MachineSettings, xla: bool | None = None
+) -> dict[str, Any]:
     """Trains the splits that `folder` lacks, and writes its summary.json.
 
     If `--init_from` is such a folder too, each split starts from its own there.
     """
+    if Workers.from_environment().count > 1:
+        raise ReidError("--splits trains on one machine. Unset TF_CONFIG, or give each machine a --split of its own.")
     runs = {}
     for split in range(count):
         start = recipe.training.init_from and str(split_folder(recipe.training.init_from, split, if_present=True))
@@ -38,7 +44,7 @@ def train_splits(recipe: Recipe, count: int, folder: Path, machine: MachineSetti
     for run, own in runs.items():
         log.info(f"Split {own.data.split}")
         results.append(
-            json.loads(run.metrics.read_bytes()) if run.metrics.exists() else train(own, run.folder, machine)
+            json.loads(run.metrics.read_bytes()) if run.metrics.exists() else train(own, run.folder, machine, xla)
         )
     summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
     for part in {"validation", "test"} & set(results[0]):

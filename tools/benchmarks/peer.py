@@ -66,14 +66,50 @@ def score(path: str, rerank: str) -> dict[str, float]:
     return {"mAP": float(mean_ap), "top1": float(cmc[0]), "seconds": float(np.median(seconds)), "peak_gb": peak}
 
 
+def extractor(backbone: str, height: str, width: str, last_stride: str, bfloat16: bool = False) -> Any:
+    """torchreid's FeatureExtractor. With `bfloat16`, its network is converted to that, channels last."""
+    import torchreid
+
+    with tempfile.NamedTemporaryFile() as weights:  # Without a file it would download some.
+        torch.save(torchreid.models.build_model(backbone, 1, pretrained=False).state_dict(), weights.name)
+        extract = torchreid.utils.FeatureExtractor(
+            backbone, weights.name, (int(height), int(width)), device="cpu", verbose=False
+        )
+    _set_stride(extract.model.layer4[0], int(last_stride))
+    if bfloat16:
+        network = extract.model.to(torch.bfloat16, memory_format=torch.channels_last)
+        extract.model = lambda images: network(images.to(torch.bfloat16, memory_format=torch.channels_last))
+    return extract
+
+
+def embed(folder: str, precision: str, *network: str) -> dict[str, float]:
+    """Files to features, in whichever batch size is fastest."""
+    extract = extractor(*network, bfloat16=precision == "bfloat16")  # type: ignore[misc,arg-type]
+    files = sorted(map(str, Path(folder).rglob("*.jpg")))
+
+    def seconds(files: list[str], batch: int) -> float:
+        start = time.perf_counter()
+        for first in range(0, len(files), batch):
+            extract(files[first : first + batch])
+        return time.perf_counter() - start
+
+    batch = min((4, 8, 32), key=lambda batch: min(seconds(files[:32], batch) for _ in range(2)))
+    latency = float(np.median([seconds([file], 1) for file in files[:21]]))
+    return {"seconds": seconds(files, batch), "latency": latency, "batch": batch}
+
+
+def _set_stride(block: Any, stride: int) -> None:
+    for module in block.modules():
+        if isinstance(module, torch.nn.Conv2d) and module.stride == (2, 2):
+            module.stride = (stride, stride)
+
+
 def activations(name: str, last_stride: str, path: str) -> dict[str, float]:
     """Replaces the pixels in the .npy file `path` with timm's last feature map of them."""
     import timm
 
     model = timm.create_model(f"{name}.tv_in1k", pretrained=True).eval()
-    for module in model.layer4[0].modules():
-        if isinstance(module, torch.nn.Conv2d) and module.stride == (2, 2):
-            module.stride = (int(last_stride), int(last_stride))
+    _set_stride(model.layer4[0], int(last_stride))
     pixels = (np.load(path) / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
     with torch.no_grad():
         np.save(path, model.forward_features(torch.tensor(pixels).float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
@@ -81,5 +117,5 @@ def activations(name: str, last_stride: str, path: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    tasks: dict[str, Any] = {"train": train, "score": score, "activations": activations}
+    tasks: dict[str, Any] = {"train": train, "score": score, "embed": embed, "activations": activations}
     print("\n" + json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))

@@ -14,9 +14,10 @@ from reid_keras.data.decoding import training_crops
 from reid_keras.data.sampler import IdentitySampler
 from reid_keras.data.sources import load_dataset
 from reid_keras.training.batches import IdentityBatches
+from reid_keras.training.cluster import Cluster
 from reid_keras.training.initial_model import initial_model
 from reid_keras.training.learner import Learner
-from reid_keras.training.loop import choose_strategy, compile_step
+from reid_keras.training.step import compile_step
 from tools.benchmarks.timing import ask_peer, median_seconds
 
 STEPS = 20
@@ -29,7 +30,7 @@ def main() -> None:
     options = parser.parse_args()
     arguments = Arguments(train.FLAGS)
     arguments.parse(["--flagfile=configs/market1501/gsrw_r18_cpu.cfg", f"--data={options.market}"])
-    recipe, strategy = train.read_recipe(arguments), choose_strategy()
+    recipe, strategy = train.read_recipe(arguments), Cluster().strategy
     records = load_dataset(recipe.data).train
     sampler = IdentitySampler(records.identities, records.cameras, 16, 4)
     batches, numbers = IdentityBatches(training_crops(records, (128, 64)), sampler), itertools.count()

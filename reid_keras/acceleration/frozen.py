@@ -1,0 +1,75 @@
+"""A twin of a Functional model for inference: its present weights as constants, and each batch norm folded away."""
+
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from reid_keras.acceleration import winograd
+from reid_keras.acceleration.twin import StandIn, suits_winograd
+
+
+class _FrozenConv(StandIn):
+    """Convolution, bias and activation in the form that TensorFlow fuses into one kernel."""
+
+    def __init__(self, conv: keras.layers.Conv2D, norm: keras.Layer | None, direct: bool) -> None:
+        super().__init__(conv)
+        kernel, bias = conv.kernel.numpy(), conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters)
+        if norm:
+            scale, shift = _scale_and_shift(norm)
+            kernel, bias = kernel * scale, bias * scale + shift
+        self.tiled = not direct and suits_winograd(conv)
+        kernel = winograd.transform_kernel(tf.constant(kernel)).numpy() if self.tiled else kernel
+        dtype = tf.as_dtype(self.compute_dtype).as_numpy_dtype
+        self.kernel, self.bias = kernel.astype(dtype), bias.astype(dtype)
+
+    def call(self, maps: tf.Tensor) -> tf.Tensor:
+        conv, kernel = self.layer, tf.constant(self.kernel)
+        if self.tiled:
+            maps = winograd.convolve(maps, kernel)
+        else:
+            maps = tf.nn.conv2d(maps, kernel, conv.strides, conv.padding.upper())
+        return conv.activation(tf.nn.bias_add(maps, self.bias))
+
+
+class _FrozenNorm(StandIn):
+    def __init__(self, norm: keras.Layer, folded: bool) -> None:
+        super().__init__(norm)
+        self.folded = folded
+        self.scale, self.shift = _scale_and_shift(norm)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return x if self.folded else x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
+
+
+def frozen_twin(model: keras.Model, direct: bool = False) -> keras.Model:
+    """A convolution that feeds a batch norm must feed nothing else. With `direct`, none takes Winograd's form."""
+    layers = list(_leaves(model))
+    convolutions = {id(layer.output): layer for layer in layers if isinstance(layer, keras.layers.Conv2D)}
+    norm_after = {
+        conv: norm
+        for norm in layers
+        if isinstance(norm, keras.layers.BatchNormalization)
+        and (conv := convolutions.get(id(norm.input)))
+        and conv.activation is keras.activations.linear
+    }
+
+    def frozen(layer: keras.Layer) -> keras.Layer:
+        if isinstance(layer, keras.layers.Conv2D):
+            return _FrozenConv(layer, norm_after.get(layer), direct)
+        if isinstance(layer, keras.layers.BatchNormalization):
+            return _FrozenNorm(layer, layer in norm_after.values())
+        return layer
+
+    return keras.models.clone_model(model, clone_function=frozen, recursive=True)
+
+
+def _leaves(model: keras.Model) -> Iterator[keras.Layer]:
+    for layer in model.layers:
+        yield from _leaves(layer) if isinstance(layer, keras.Model) else [layer]
+
+
+def _scale_and_shift(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
+    scale = norm.gamma.numpy() / np.sqrt(norm.moving_variance.numpy() + np.float32(norm.epsilon))
+    return scale, (norm.beta.numpy() if norm.center else 0) - norm.moving_mean.numpy() * scale

@@ -1,0 +1,69 @@
+"""Exports a model for TF Serving or another runtime, and checks the export against the Keras model."""
+
+import dataclasses
+import importlib.util
+from pathlib import Path
+
+from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.model_flags import ModelFlags
+from reid_keras.data.image_files import find_images
+from reid_keras.errors import ReidError
+from reid_keras.files import check_writable
+from reid_keras.runs import Run
+from reid_keras.settings.options import Settings, option
+
+_SUFFIXES = {"saved_model": "", "onnx": ".onnx", "int8": ".tflite", "compact": ""}
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportFlags(Settings):
+    output: str = option("", "For saved_model, the folder that gets the next version. Else a new file or folder.")
+    format: str = option("saved_model", "int8 is for LiteRT; compact is a --model of half the size.", tuple(_SUFFIXES))
+    images: str = option("", "int8: a folder of typical crops, which set the integers' ranges.")
+    precision: str = option("float32", "Arithmetic of a SavedModel's backbone.", ("float32", "bfloat16", "float16"))
+    torch_input: bool = option(False, "ONNX: take ImageNet-standardized pixels, channels first, as torchreid's do.")
+
+
+FLAGS = (ExportFlags, ModelFlags)
+
+
+def run(arguments: Arguments) -> None:
+    arguments.require("model", "output")
+    flags, chosen = arguments.read(ExportFlags), arguments.read(ModelFlags)
+    source, output = Run.trained(chosen.model), Path(flags.output).expanduser()
+    _check(flags, output)
+    if flags.format == "int8":
+        arguments.require("images")
+        crops = find_images(flags.images)
+    import_tensorflow_quietly()
+    from reid_keras.export import compact, int8_file, onnx_file, saved_model
+    from reid_keras.inference.engine import Engine
+
+    engine = Engine.load(source.folder, "float32", chosen.flip_average)
+    if flags.format == "saved_model":
+        output = saved_model.next_version(output)
+        cosine = saved_model.write_saved_model(engine.model, output, engine.calibration, flags.precision)
+    elif flags.format == "onnx":
+        cosine = onnx_file.write_onnx(engine.model, output, flags.torch_input)
+    elif flags.format == "int8":
+        cosine = int8_file.write_int8(engine.model, output, crops)
+    else:
+        cosine = compact.write_compact(engine.model, output, engine.calibration)
+    print(f"Wrote {output}. Its cosine to the Keras model is {cosine:.6f}.")
+
+
+def _check(flags: ExportFlags, output: Path) -> None:
+    for name, format in (("precision", "saved_model"), ("torch_input", "onnx"), ("images", "int8")):
+        if getattr(flags, name) != getattr(ExportFlags, name) and flags.format != format:
+            raise ReidError(f"--{name} is for --format={format}. Leave it out.")
+    if flags.format == "saved_model":
+        if (output / "saved_model.pb").exists():
+            raise ReidError(f"--output={output} is one version's folder. Give the folder above it.")
+        check_writable(output / "models.config", "output")
+        return
+    if output.exists():
+        raise ReidError(f"--output={output} exists. Give a new name.")
+    check_writable(output, "output", _SUFFIXES[flags.format])
+    if flags.format == "onnx" and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
+        raise ReidError("--format=onnx needs more packages. Run: pip install 'reid-keras[onnx]'")

@@ -1,0 +1,87 @@
+"""A numbered SavedModel, with what TF Serving needs around it."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+
+from reid_keras.evaluation.calibration import Calibration
+from reid_keras.export.self_check import as_png_files, check_agreement, sample_pixels
+from reid_keras.export.signatures import Signatures
+from reid_keras.files import atomic
+from reid_keras.inference.client import MOST_ROWS
+from reid_keras.inference.transports import Tensors, predict_request
+from reid_keras.models import ReidModel
+from reid_keras.models.registry import copy_model
+
+_SERVER_FILES = {
+    "models.config": """model_config_list {
+  config {
+    name: "reid"
+    base_path: "/models/reid"
+    model_platform: "tensorflow"
+  }
+}
+""",
+    "batching.config": f"""max_batch_size {{ value: {2 * MOST_ROWS} }}
+batch_timeout_micros {{ value: 2000 }}
+max_enqueued_batches {{ value: 64 }}
+num_batch_threads {{ value: 2 }}
+pad_variable_length_inputs: true
+""",
+}
+
+
+def next_version(folder: Path) -> Path:
+    return folder / str(1 + max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=0))
+
+
+def write_saved_model(
+    model: ReidModel, version: Path, calibration: Calibration | None = None, precision: str = "float32"
+) -> float:
+    """Writes the folder `version` from a float32 `model`, and returns its cosine to that."""
+    pixels = sample_pixels(model)
+    features = model(pixels).numpy()
+    served = model if precision == "float32" else copy_model(model, precision)
+    module, frozen = tf.Module(), set(map(id, served.encoder.variables))
+    module.head = [variable.value for variable in served.variables if id(variable) not in frozen]
+    requests = _sample_requests(pixels, features)
+    with atomic(version) as draft:
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, str(draft), Signatures(served, calibration).functions(), options)
+        _write_warm_up(draft, requests)
+        found = _run_as_served(draft, "features", requests["features"])["features"]
+        cosine = check_agreement(str(version), found, features, precision)
+    for name, text in _SERVER_FILES.items():
+        if not (version.parent / name).exists():  # Users edit these.
+            with atomic(version.parent / name) as draft:
+                draft.write_text(text)
+    return cosine
+
+
+def _sample_requests(pixels: np.ndarray, features: np.ndarray) -> dict[str, Tensors]:
+    images, sets = as_png_files(pixels), features[None]
+    return {
+        "serving_default": {"images": images},
+        "embed_pixels": {"pixels": pixels, "size": np.array([picture.shape[:2] for picture in pixels], np.int32)},
+        "compare": {"first": images, "second": images[::-1]},
+        "features": {"images": images},
+        "rerank": {"probe": features[:1], "candidates": sets, "count": np.array([len(features)], np.int32)},
+        "affinities": {"left": sets, "right": sets},
+    }
+
+
+def _write_warm_up(folder: Path, requests: dict[str, Tensors]) -> None:
+    (folder / "assets.extra").mkdir()
+    with tf.io.TFRecordWriter(str(folder / "assets.extra" / "tf_serving_warmup_requests")) as records:
+        for signature, inputs in requests.items():
+            request = predict_request(signature, inputs, name="reid")
+            records.write(PredictionLog(predict_log={"request": request}).SerializeToString())
+
+
+def _run_as_served(folder: Path, name: str, inputs: Tensors) -> Tensors:
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def[name]
+        feeds = {signature.inputs[key].name: value for key, value in inputs.items()}
+        return session.run({key: tensor.name for key, tensor in signature.outputs.items()}, feeds)

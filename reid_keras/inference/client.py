@@ -1,0 +1,70 @@
+"""An exported model on TF Serving."""
+
+import io
+import json
+
+import numpy as np
+from PIL import Image
+
+from reid_keras.data.image_files import Encoded
+from reid_keras.errors import ReidError
+from reid_keras.evaluation.calibration import Calibration
+from reid_keras.files import check_version
+from reid_keras.inference.extractor import Extractor
+from reid_keras.inference.transports import Tensors, connect
+from reid_keras.overlap import ahead
+from reid_keras.ranking.shortlist import Head
+
+# Of the SavedModel's signatures.
+FORMAT_VERSION = 2
+# Rows in one request. A server that batches refuses more than its max_batch_size.
+MOST_ROWS = 32
+
+_REQUESTS_AT_ONCE = 2
+
+
+class Client(Extractor):
+    def __init__(self, url: str) -> None:
+        self._url, self._predict = url, connect(url)
+        about = json.loads(self._predict("about", {"row": np.zeros(1, np.int32)})["about"][0])
+        check_version(about["format_version"], FORMAT_VERSION, f"--model={url}")
+        self.model_id, self.feature_size = about["model_id"], about["feature_size"]
+        self.embedding_size = about["embedding_size"]
+        self.head = Head(self._affinities, about["walk_lambda"], about["walk_steps"], self.embedding_size)
+        self.calibration = Calibration(**about["calibration"]) if about["calibration"] else None
+
+    def features(self, images: Encoded) -> np.ndarray:
+        def request(start: int) -> np.ndarray:
+            batch = np.array([bytes(image) for image in images[start : start + MOST_ROWS]], object)
+            outputs = self._ask("features", {"images": batch})
+            if not outputs["valid"].all():
+                raise ReidError(f"--model={self._url} cannot decode some images. Save them again as JPEG or PNG.")
+            return outputs["features"]
+
+        batches = ahead(request, range(0, len(images), MOST_ROWS), _REQUESTS_AT_ONCE)
+        return np.concatenate(list(batches), dtype=np.float32)
+
+    def undecodable(self, images: Encoded) -> np.ndarray:
+        broken = np.zeros(len(images), bool)
+        for row, image in enumerate(images):
+            try:
+                Image.open(io.BytesIO(bytes(image))).load()
+            except (OSError, SyntaxError):
+                broken[row] = True
+        return broken
+
+    def _affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        sets = [slice(start, start + MOST_ROWS) for start in range(0, len(left), MOST_ROWS)]
+        answers = [self._ask("affinities", {"left": left[rows], "right": right[rows]}) for rows in sets]
+        # The server may have padded the sets, to batch them with larger ones.
+        logits = [answer["logits"][..., : left.shape[1], : right.shape[1]] for answer in answers]
+        return np.concatenate(logits, dtype=np.float32)
+
+    def _ask(self, signature: str, inputs: Tensors) -> Tensors:
+        outputs = self._predict(signature, inputs)
+        if (outputs["model_id"] != self.model_id).any():
+            raise ReidError(
+                f"--model={self._url} now serves another model, whose features cannot be compared. Run the command "
+                "again, and add /versions/N to the URL to keep to one."
+            )
+        return outputs
