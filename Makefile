@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The install compiles nothing, so each import must be allowed to keep its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart lint test
 

@@ -13,19 +13,21 @@ from reid_keras.acceleration.twin import StandIn, suits_winograd
 class _FrozenConv(StandIn):
     """Convolution, bias and activation in the form that TensorFlow fuses into one kernel."""
 
-    def __init__(self, conv: keras.layers.Conv2D, norm: keras.Layer | None, direct: bool) -> None:
+    def __init__(self, conv: keras.layers.Conv2D, norm: keras.Layer | None, direct: bool, inline: bool) -> None:
         super().__init__(conv)
         kernel, bias = conv.kernel.numpy(), conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters)
         if norm:
             scale, shift = _scale_and_shift(norm)
             kernel, bias = kernel * scale, bias * scale + shift
         self.tiled = not direct and suits_winograd(conv)
-        kernel = winograd.transform_kernel(tf.constant(kernel)).numpy() if self.tiled else kernel
         dtype = tf.as_dtype(self.compute_dtype).as_numpy_dtype
-        self.kernel, self.bias = kernel.astype(dtype), bias.astype(dtype)
+        self.bias = bias.astype(dtype)
+        # A matrix product gains nothing from a constant.
+        kernel = winograd.transform_kernel(kernel) if self.tiled else kernel
+        self.kernel = tf.cast(kernel, dtype) if self.tiled or not inline else kernel.astype(dtype)
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        conv, kernel = self.layer, tf.constant(self.kernel)
+        conv, kernel = self.layer, self.kernel
         if self.tiled:
             maps = winograd.convolve(maps, kernel)
         else:
@@ -43,8 +45,12 @@ class _FrozenNorm(StandIn):
         return x if self.folded else x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
 
 
-def frozen_twin(model: keras.Model, direct: bool = False) -> keras.Model:
-    """A convolution that feeds a batch norm must feed nothing else. With `direct`, none takes Winograd's form."""
+def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
+    """A convolution that feeds a batch norm must feed nothing else. With `direct`, none takes Winograd's form.
+
+    `inline` kernels are constants of the traced graph, which oneDNN lays out only once. Others are captured tensors,
+    which start seconds sooner, since TensorFlow copies a graph many times; saving makes constants of them too.
+    """
     layers = list(_leaves(model))
     convolutions = {id(layer.output): layer for layer in layers if isinstance(layer, keras.layers.Conv2D)}
     norm_after = {
@@ -57,7 +63,7 @@ def frozen_twin(model: keras.Model, direct: bool = False) -> keras.Model:
 
     def frozen(layer: keras.Layer) -> keras.Layer:
         if isinstance(layer, keras.layers.Conv2D):
-            return _FrozenConv(layer, norm_after.get(layer), direct)
+            return _FrozenConv(layer, norm_after.get(layer), direct, inline)
         if isinstance(layer, keras.layers.BatchNormalization):
             return _FrozenNorm(layer, layer in norm_after.values())
         return layer

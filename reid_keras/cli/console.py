@@ -1,5 +1,6 @@
 """What the terminal shows."""
 
+import gc
 import importlib
 import io
 import logging
@@ -11,6 +12,9 @@ from typing import Any
 from tqdm import tqdm
 
 from reid_keras.evaluation.metrics import METRICS
+
+# Keras imports these if it can, for sound and for plots. That takes a fifth of a command's start-up.
+_KERAS_EXTRAS = ("scipy.signal", "matplotlib")
 
 
 class _AboveProgressBars(logging.Handler):
@@ -33,6 +37,8 @@ def import_tensorflow_quietly() -> None:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     terminal = os.dup(2)
+    withheld = [name for name in _KERAS_EXTRAS if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
+    gc.disable()  # The import makes a million objects that all live on; sweeping them, now and at exit, takes a second.
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -40,6 +46,10 @@ def import_tensorflow_quietly() -> None:
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
+        for name in withheld:
+            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
     for name in ("absl", "tensorflow", "huggingface_hub"):
         logging.getLogger(name).setLevel(logging.ERROR)
 

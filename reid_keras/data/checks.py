@@ -11,6 +11,7 @@ from reid_keras.data.decoding import undecodable
 from reid_keras.data.image_files import UNDECODABLE, in_chunks, plain_image
 from reid_keras.data.records import Records
 from reid_keras.data.spool import Spool
+from reid_keras.overlap import ahead
 
 
 def checked_records(files: Iterable[tuple[bytes, str, str, str]], spool: Spool, faults: dict[str, str]) -> Records:
@@ -28,8 +29,9 @@ def checked_records(files: Iterable[tuple[bytes, str, str, str]], spool: Spool, 
                 faults.setdefault(name, str(error))
                 yield name, b""
 
-    for chunk, images in in_chunks(plain_images()):
-        for name in itertools.compress(chunk, undecodable(images)):
+    # One chunk is decoded while the next is read.
+    for chunk, images, broken in ahead(lambda chunk: (*chunk, undecodable(chunk[1])), in_chunks(plain_images())):
+        for name in itertools.compress(chunk, broken):
             faults.setdefault(name, UNDECODABLE)
         kept += map(spool.keep, images)
     names, identities, cameras = map(np.array, zip(*labels, strict=True))

@@ -29,7 +29,7 @@ class Signatures:
     def __init__(self, model: ReidModel, calibration: Calibration | None) -> None:
         self._model, self._model_id, self._calibration = model, model.fingerprint(), calibration
         self._size = (model.settings.height, model.settings.width)
-        encoder = frozen_twin(model.encoder, direct=True)
+        encoder = frozen_twin(model.encoder, direct=True, inline=False)
         # Functions of their own, so that all signatures share one copy of the weights.
         self._network = _traced(
             lambda pixels: model.describe(model.encode(pixels, encoder)), pixels=((None, *self._size, 3), tf.float32)

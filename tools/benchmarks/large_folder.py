@@ -1,20 +1,22 @@
-"""Wall time and peak memory of each command on a folder of generated crops, and on one a tenth of its size."""
+"""Wall time and peak memory of train and index on a folder of generated crops, and on one a tenth of its size."""
 
 import argparse
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 PICTURES_A_PERSON = 20
+TRAINING_SECONDS = 10
 
 
 def write_folder(folder: Path, size: int) -> None:
-    drawings = [draw_pedestrian(person, 1, 0) for person in range(100)]
+    drawings = [draw_pedestrian(person, 1, 0) for person in range(min(size, 100))]
     for number in range(size):
         person = folder / f"person {number // PICTURES_A_PERSON}"
         person.mkdir(parents=True, exist_ok=True)
@@ -23,11 +25,15 @@ def write_folder(folder: Path, size: int) -> None:
 
 
 def measure(name: str, *flags: str) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, f"tools/{name}.py", *flags], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed.")
+    """Training is stopped some seconds into its steps."""
+    started, command = time.perf_counter(), [sys.executable, f"tools/{name}.py", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        for line in process.stderr or ():
+            if line.startswith("Training on"):
+                threading.Timer(TRAINING_SECONDS, process.terminate).start()
+            elif line.startswith(("Error", "Traceback")) and "Stopped and saved" not in line:
+                sys.exit(f"{name} failed: {line}")
+        usage = os.wait4(process.pid, 0)[2]
     return f"{name}: {time.perf_counter() - started:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
 
 
@@ -39,11 +45,10 @@ def main() -> None:
     for size in (options.size // 10, options.size):
         with tempfile.TemporaryDirectory() as scratch:
             write_folder(folder := Path(scratch, "crops"), size)
-            inputs = [f"--model={options.model}", f"--images={folder}"]
             print(f"{size:,} images")
-            print(measure("prepare_data", f"--data={folder}"), flush=True)
-            print(measure("embed", *inputs, f"--output={scratch}/features.npz"), flush=True)
-            print(measure("index", *inputs, f"--gallery={scratch}/gallery"), flush=True)
+            training = [f"--data={folder}", "--backbone_weights=none", f"--output_dir={scratch}/run"]
+            print(measure("train", *training), flush=True)
+            print(measure("index", f"--model={options.model}", f"--images={folder}", f"--gallery={scratch}/gallery"))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,28 +64,30 @@ def score(path: str, rerank: str) -> dict[str, float]:
         cmc, mean_ap = rank.evaluate_rank(distances, *labels)
         seconds.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return {"mAP": float(mean_ap), "top1": float(cmc[0]), "seconds": float(np.median(seconds)), "peak_gb": peak}
+    times = {"seconds": float(np.median(seconds)), "repeated": sum(seconds[1:])}
+    return {"mAP": float(mean_ap), "top1": float(cmc[0]), "peak_gb": peak, **times}
 
 
-def extractor(backbone: str, height: str, width: str, last_stride: str, bfloat16: bool = False) -> Any:
+def extractor(network: Sequence[str], bfloat16: bool = False) -> Any:
     """torchreid's FeatureExtractor. With `bfloat16`, its network is converted to that, channels last."""
     import torchreid
 
+    backbone, height, width, last_stride = network
     with tempfile.NamedTemporaryFile() as weights:  # Without a file it would download some.
-        torch.save(torchreid.models.build_model(backbone, 1, pretrained=False).state_dict(), weights.name)
+        torch.save({"bn1.weight": torch.ones(64)}, weights.name)
         extract = torchreid.utils.FeatureExtractor(
             backbone, weights.name, (int(height), int(width)), device="cpu", verbose=False
         )
     _set_stride(extract.model.layer4[0], int(last_stride))
     if bfloat16:
-        network = extract.model.to(torch.bfloat16, memory_format=torch.channels_last)
-        extract.model = lambda images: network(images.to(torch.bfloat16, memory_format=torch.channels_last))
+        model = extract.model.to(torch.bfloat16, memory_format=torch.channels_last)
+        extract.model = lambda images: model(images.to(torch.bfloat16, memory_format=torch.channels_last))
     return extract
 
 
 def embed(folder: str, precision: str, *network: str) -> dict[str, float]:
     """Files to features, in whichever batch size is fastest."""
-    extract = extractor(*network, bfloat16=precision == "bfloat16")  # type: ignore[misc,arg-type]
+    extract = extractor(network, bfloat16=precision == "bfloat16")
     files = sorted(map(str, Path(folder).rglob("*.jpg")))
 
     def seconds(files: list[str], batch: int) -> float:
@@ -96,6 +99,68 @@ def embed(folder: str, precision: str, *network: str) -> dict[str, float]:
     batch = min((4, 8, 32), key=lambda batch: min(seconds(files[:32], batch) for _ in range(2)))
     latency = float(np.median([seconds([file], 1) for file in files[:21]]))
     return {"seconds": seconds(files, batch), "latency": latency, "batch": batch}
+
+
+def embed_once(folder: str, *network: str) -> dict[str, float]:
+    """A whole program, to be timed from outside: files to a saved array."""
+    extract, files = extractor(network), sorted(map(str, Path(folder).rglob("*.jpg")))
+    with tempfile.TemporaryFile() as file:
+        np.save(file, torch.cat([extract(files[first : first + 8]) for first in range(0, len(files), 8)]))
+    return {}
+
+
+def search_once(folder: str, stored: str, *network: str) -> dict[str, float]:
+    """A whole program: the images in `folder` against the features in a .npy file."""
+    queries = extractor(network)(sorted(map(str, Path(folder).rglob("*.jpg"))))
+    _nearest(queries, torch.from_numpy(np.load(stored)))
+    return {}
+
+
+def search(stored: str, count: str) -> dict[str, float]:
+    """Queries one at a time, against features in memory."""
+    gallery, start = torch.from_numpy(np.load(stored)), None
+    for row in range(-1, int(count)):
+        _nearest(gallery[row][None], gallery)
+        start = start or time.perf_counter()
+    return {"seconds": time.perf_counter() - (start or 0)}
+
+
+def _nearest(queries: Any, gallery: Any) -> Any:
+    from torchreid.metrics import compute_distance_matrix
+
+    return compute_distance_matrix(queries, gallery, "cosine").topk(10, largest=False)
+
+
+def step(batch: str) -> dict[str, float]:
+    """One step of torchreid's identity and triplet losses on ResNet-18 at 128 x 64, without data loading."""
+    import torchreid
+    from torchreid.models.resnet import BasicBlock, ResNet
+
+    model = ResNet(100, "triplet", BasicBlock, [2, 2, 2, 2], last_stride=1)
+    optimizer, labels = torchreid.optim.build_optimizer(model), torch.arange(int(batch)) // 4
+    identity, triplet = torchreid.losses.CrossEntropyLoss(100, use_gpu=False), torchreid.losses.TripletLoss()
+    stamps = []
+    for _ in range(4):
+        logits, features = model(torch.rand(int(batch), 3, 128, 64))
+        optimizer.zero_grad()
+        (identity(logits, labels) + triplet(features, labels)).backward()
+        optimizer.step()
+        stamps.append(time.perf_counter())
+    return {"seconds": float(np.median(np.diff(stamps)))}
+
+
+def export_once(*network: str) -> dict[str, float]:
+    """A whole program: TorchScript, as torchreid's tools/export.py traces it."""
+    model = extractor(network).model
+    with tempfile.NamedTemporaryFile() as file:
+        torch.jit.trace(model, torch.zeros(1, 3, int(network[1]), int(network[2]))).save(file.name)
+    return {}
+
+
+def start() -> dict[str, float]:
+    import torchreid  # noqa: F401
+
+    return {}
 
 
 def _set_stride(block: Any, stride: int) -> None:
@@ -117,5 +182,4 @@ def activations(name: str, last_stride: str, path: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    tasks: dict[str, Any] = {"train": train, "score": score, "embed": embed, "activations": activations}
-    print("\n" + json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))
+    print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

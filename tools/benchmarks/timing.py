@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+PEER_SCRIPT = Path(__file__).with_name("peer.py")
+
 
 def median_seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 1) -> float:
     seconds = []
@@ -18,11 +20,18 @@ def median_seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 
     return statistics.median(seconds[warm_up:])
 
 
+def process_seconds(*words: object) -> float:
+    """The wall time of a Python program, which must succeed. The first word is its interpreter."""
+    start = time.perf_counter()
+    subprocess.run(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
 def peak_gb() -> float:
     """This process's largest resident size so far. Linux only."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 def ask_peer(python: str, *words: object) -> dict[str, Any]:
-    command = [python, str(Path(__file__).with_name("peer.py")), *map(str, words)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+    command = [python, str(PEER_SCRIPT), *map(str, words)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])

@@ -1,0 +1,104 @@
+"""The preset, the Python API and the wheel."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import reid_keras
+from reid_keras.errors import ReidError
+from reid_keras.runs import DEFAULT_PRESET, PRESETS
+from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
+
+
+@pytest.fixture(scope="module")
+def preset():
+    return reid_keras.load(precision="float32")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for person in range(10):
+        (tmp_path / "photos" / f"p{person}").mkdir(parents=True)
+        for shot in range(2):
+            (tmp_path / "photos" / f"p{person}" / f"{shot}.jpg").write_bytes(draw_pedestrian(700 + person, 1, shot))
+    return tmp_path / "photos"
+
+
+def test_the_preset_is_the_one_on_its_card(preset):
+    assert sum(file.stat().st_size for file in PRESETS[DEFAULT_PRESET].iterdir()) <= 25e6
+    assert preset.model_id in (ROOT / "docs" / "model_card.md").read_text()
+    assert preset.model.lineage.stages == {("market1501/standard", preset.calibration.people)}
+
+
+def test_every_kind_of_picture_gives_the_same_embedding(preset, photos):
+    file = photos / "p0" / "0.jpg"
+    picture = Image.open(file).crop((1, 2, 42, 101))
+    picture.save(encoded := io.BytesIO(), "PNG")
+    vectors = preset.embed([encoded.getvalue(), picture, picture.convert("RGBA"), np.asarray(picture), file, str(file)])
+    assert_allclose(vectors[:4], [vectors[0]] * 4, atol=1e-5)
+    assert_allclose(vectors[4:], [preset.embed(file)[0], preset.embed(photos / "p0")[0]], atol=1e-5)
+    assert preset.embed([]).shape == (0, 512)
+    with ThreadPoolExecutor(4) as threads:
+        assert_allclose(np.concatenate(list(threads.map(preset.embed, [file] * 4))), [vectors[4]] * 4, atol=1e-5)
+
+
+def test_bad_pictures_are_all_named(preset):
+    with pytest.raises(ReidError, match=r"(?s)3 images.*nowhere.jpg.*picture 1: float64.*picture 2: empty"):
+        preset.embed(["nowhere.jpg", np.zeros((9, 9, 3)), b"text"])
+
+
+def test_compare(preset):
+    same = preset.compare(*[draw_pedestrian(700, 1, 0)] * 2)
+    other = preset.compare(draw_pedestrian(700, 1, 0), draw_pedestrian(703, 2, 0), false_match_rate=1e-4)
+    assert (same.match, other.match, same.similarity) == (True, False, pytest.approx(1, abs=1e-5))
+    assert same.probability > max(0.99, other.probability)
+
+
+def test_a_sites_calibration_outlives_the_presets(photos, tmp_path, command, refusal):
+    index = [f"--model={DEFAULT_PRESET}", f"--images={photos}", f"--gallery={tmp_path}/g"]
+    assert "never changed" in refusal("calibrate", f"--model={DEFAULT_PRESET}", f"--data={photos}")
+    command("index", *index)
+    command("calibrate", f"--model={tmp_path}/g", f"--data={photos}")
+    command("index", *index)
+    assert json.loads((tmp_path / "g" / "calibration.json").read_text())["people"] == 10
+
+
+def test_the_wheel_holds_the_configs_the_builders_and_the_preset(tmp_path, photos, fresh_python):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    )
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        wheel.extractall(tmp_path / "site")
+        names = set(wheel.namelist())
+    assert {f"reid_keras/{path.relative_to(ROOT)}" for path in ROOT.glob("configs/**/*.cfg")} < names
+    assert {"tfds_builders/viper/builder.py", "reid_keras/reports/page.html"} < names
+    code = """
+import reid_keras
+from reid_keras.cli.main import run_command
+from reid_keras.settings.flagfile import find_flagfile
+assert all("/site/" in str(path) for path in (reid_keras.__file__, find_flagfile("configs/quickstart.cfg")))
+run_command("index", ["--model=gsrw_r18_market1501", "--images=photos", "--gallery=g"])
+run_command("search", ["--gallery=g", "--query=photos/p3/0.jpg", "--top=1"])
+"""
+    assert "(p3)" in fresh_python(code, PYTHONPATH=str(tmp_path / "site"))
+
+
+def test_help_and_a_flag_error_import_no_framework(fresh_python):
+    code = """
+import sys
+from reid_keras.cli.main import COMMANDS, run_command
+assert {(run_command(name, ["--help"]), run_command(name, ["--typo"])) for name in COMMANDS} == {(0, 1)}
+print("imported:", {"tensorflow", "keras", "tensorflow_datasets"} & set(sys.modules))
+"""
+    assert "imported: set()" in fresh_python(code)
