@@ -1,6 +1,8 @@
 """Person re-identification for TensorFlow and Keras."""
 
 import importlib
+import os
+import platform
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,10 @@ from reid_keras.runs import DEFAULT_PRESET
 
 if TYPE_CHECKING:
     from reid_keras.inference.extractor import Extractor
+
+# By itself TensorFlow takes oneDNN only on the newest x86 CPUs. Older ones train half as fast again with it.
+if platform.machine().lower() in ("x86_64", "amd64"):
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 _SERIALIZABLE = {
     "layers": (

@@ -1,3 +1,5 @@
+import platform
+
 import keras
 import numpy as np
 import pytest
@@ -11,11 +13,13 @@ from reid_keras.acceleration.hardware import choose_precision
 from reid_keras.acceleration.twin import faster_twin
 
 
-@pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7)])
-def test_winograd_equals_the_direct_convolution(rng, size):
+@pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7), (12, 6), (9, 7), (40, 1)])
+@pytest.mark.parametrize("tiles_of", ["float32", "bfloat16"])
+def test_winograd_equals_the_direct_convolution(rng, size, tiles_of):
     maps, kernel = (tf.constant(rng.normal(size=shape), tf.float32) for shape in [(3, *size, 5), (3, 3, 5, 6)])
-    found = winograd.convolve(maps, winograd.transform_kernel(kernel))
-    assert_allclose(found, tf.nn.conv2d(maps, kernel, 1, "SAME"), atol=2e-5)
+    form = winograd.Winograd(*size, tiles_of)
+    found = form.convolve(maps, form.transform_kernel(kernel))
+    assert_allclose(found, tf.nn.conv2d(maps, kernel, 1, "SAME"), atol=1e-4)  # Outputs reach 20.
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -64,3 +68,10 @@ def test_no_bfloat16_on_a_cpu_without_onednn(monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: [])
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     assert (choose_precision(), choose_precision("bfloat16")) == ("float32", "bfloat16")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Only x86 needs asking.")
+def test_onednn_is_on_unless_the_user_turned_it_off(fresh_python, monkeypatch):
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    code = "import os, reid_keras; print(os.environ['TF_ENABLE_ONEDNN_OPTS'], end='')"
+    assert (fresh_python(code), fresh_python(code, TF_ENABLE_ONEDNN_OPTS="0")) == ("1", "0")

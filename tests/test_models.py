@@ -25,7 +25,7 @@ from reid_keras.settings import ModelSettings
 SMALL = ModelSettings(backbone="alexnet", height=64, width=32, head_channels=8, flip_average=True)
 DCSL = SMALL.replace(architecture="dcsl")
 MODELS = {
-    "gsrw": SMALL.replace(backbone="resnet18"),
+    "gsrw": SMALL.replace(backbone="resnet18", whiten=True),
     "slim": DCSL,
     "pyramid": DCSL.replace(head="pyramid", backbone="googlenet", flip_average=False),
     "concatenation": DCSL.replace(head="concatenation", neck=False, cosine_weight=0),

@@ -172,7 +172,7 @@ def test_xla_takes_the_same_step(tiny_flags, batches, more):
 def test_a_recipe_fits_on_jax_without_tensorflow_and_loads_back(tiny_flags, tmp_path, fresh_python, command, cache):
     from tools.benchmarks import jax_fit
 
-    jax_fit.pack(tmp_path / "packed", [*tiny_flags, "--backbone=alexnet", "--height=64", "--epochs=4"])
+    jax_fit.pack(tmp_path / "packed", [*tiny_flags, "--backbone=alexnet", "--height=64", "--epochs=4", "--whiten"])
     code = "import sys; sys.modules['tensorflow'] = None; from tools.benchmarks.jax_fit import main; main()"
     path = os.pathsep.join(map(str, [ROOT, ROOT / ".venv" / "jax"]))
     losses = re.findall(r"loss ([\d.]+)", fresh_python(code, "fit", "packed", PYTHONPATH=path))

@@ -6,8 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.acceleration import winograd
-from reid_keras.acceleration.twin import StandIn, suits_winograd
+from reid_keras.acceleration.twin import StandIn, suits_winograd, winograd_form
 
 
 class _FrozenConv(StandIn):
@@ -19,17 +18,17 @@ class _FrozenConv(StandIn):
         if norm:
             scale, shift = _scale_and_shift(norm)
             kernel, bias = kernel * scale, bias * scale + shift
-        self.tiled = not direct and suits_winograd(conv)
+        self.tiled = winograd_form(conv) if not direct and suits_winograd(conv) else None
         dtype = tf.as_dtype(self.compute_dtype).as_numpy_dtype
         self.bias = bias.astype(dtype)
         # A matrix product gains nothing from a constant.
-        kernel = winograd.transform_kernel(kernel) if self.tiled else kernel
+        kernel = self.tiled.transform_kernel(kernel) if self.tiled else kernel
         self.kernel = tf.cast(kernel, dtype) if self.tiled or not inline else kernel.astype(dtype)
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         conv, kernel = self.layer, self.kernel
         if self.tiled:
-            maps = winograd.convolve(maps, kernel)
+            maps = self.tiled.convolve(maps, kernel)
         else:
             maps = tf.nn.conv2d(maps, kernel, conv.strides, conv.padding.upper())
         return conv.activation(tf.nn.bias_add(maps, self.bias))
@@ -43,6 +42,15 @@ class _FrozenNorm(StandIn):
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return x if self.folded else x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
+
+
+class _FrozenDense(StandIn):
+    def __init__(self, dense: keras.layers.Dense) -> None:
+        super().__init__(dense)
+        self.kernel, self.bias = dense.kernel.numpy(), dense.bias.numpy() if dense.use_bias else 0
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return self.layer.activation(x @ self.kernel + self.bias)
 
 
 def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
@@ -66,7 +74,7 @@ def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -
             return _FrozenConv(layer, norm_after.get(layer), direct, inline)
         if isinstance(layer, keras.layers.BatchNormalization):
             return _FrozenNorm(layer, layer in norm_after.values())
-        return layer
+        return _FrozenDense(layer) if isinstance(layer, keras.layers.Dense) else layer
 
     return keras.models.clone_model(model, clone_function=frozen, recursive=True)
 

@@ -37,8 +37,8 @@ class _FusedBatchNorm(StandIn):
 
 class _WinogradConv(StandIn):
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        conv = self.layer
-        outputs = winograd.convolve(maps, winograd.transform_kernel(tf.cast(conv.kernel, maps.dtype)))
+        conv, tiled = self.layer, winograd_form(self.layer)
+        outputs = tiled.convolve(maps, tiled.transform_kernel(tf.cast(conv.kernel, maps.dtype)))
         return conv.activation(outputs + tf.cast(conv.bias, maps.dtype) if conv.use_bias else outputs)
 
 
@@ -53,10 +53,17 @@ def faster_twin(model: keras.Model, direct: bool = False) -> keras.Model:
     return keras.models.clone_model(model, clone_function=faster, recursive=True)
 
 
+def winograd_form(conv: keras.layers.Conv2D) -> winograd.Winograd:
+    _, height, width, _ = conv.input.shape
+    return winograd.Winograd(height, width, conv.compute_dtype)
+
+
 def suits_winograd(layer: keras.Layer) -> bool:
+    if not isinstance(layer, keras.layers.Conv2D):
+        return False
+    _, height, width, channels = layer.input.shape
     return (
-        isinstance(layer, keras.layers.Conv2D)
-        and (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
-        and winograd.pays_off(*layer.input.shape[1:])
+        (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
+        and winograd.pays_off(height, width, channels, layer.compute_dtype)
         and not has_gpu()
     )

@@ -60,6 +60,11 @@ class PairwiseAffinity(Float32Layer):
         """The weights [groups, D / groups] and offsets [groups] of the distance at test time."""
         return self._fold(self.kernel, self.moving_mean, self.moving_variance)
 
+    def rescale(self, scale: KerasTensor, shift: KerasTensor) -> None:
+        """From now on each group's logits are its `scale` times the present ones, plus its `shift`."""
+        self.kernel.assign(self.kernel * ops.repeat(scale, self.kernel.shape[0] // self.groups))
+        self.bias.assign(self.bias * scale + shift)
+
     def _fold(self, kernel: KerasTensor, mean: KerasTensor, variance: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
         weights = kernel * self.gamma * ops.rsqrt(variance + self.epsilon)
         offsets = ops.sum(ops.reshape(kernel * self.beta - weights * mean, (self.groups, -1)), axis=1) + self.bias

@@ -16,7 +16,7 @@ from reid_keras.models.encoder import build_encoder
 from reid_keras.ranking.shortlist import Affinities
 from reid_keras.settings import ModelSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Encoded = dict[str, KerasTensor]
 Encoder = Callable[..., Encoded]

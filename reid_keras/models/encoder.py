@@ -18,7 +18,12 @@ def build_encoder(settings: ModelSettings) -> keras.Model:
         neck = layers.BatchNormalization(center=False, momentum=0.9, epsilon=1e-5, dtype="float32", name="neck")
     else:
         neck = layers.Identity(dtype="float32", name="neck")
-    return keras.Model(pixels, {**maps, "pooled": pooled, "embedding": neck(pooled)}, name="encoder")
+    embedding = neck(pooled)
+    if settings.whiten:
+        # It changes nothing until a run fits it, after the last step.
+        fixed = {"use_bias": False, "kernel_initializer": "identity", "trainable": False, "dtype": "float32"}
+        embedding = layers.Dense(embedding.shape[1], **fixed, name="whitening")(embedding)
+    return keras.Model(pixels, {**maps, "pooled": pooled, "embedding": embedding}, name="encoder")
 
 
 def _pool(maps: KerasTensor, pooling: str) -> KerasTensor:

@@ -65,3 +65,10 @@ def top_k(scores: np.ndarray, k: int) -> np.ndarray:
     best = np.argpartition(values, -k, axis=1)[:, -k:]
     order = np.argsort(-np.take_along_axis(values, best, axis=1), axis=1)
     return np.take_along_axis(candidates, np.take_along_axis(best, order, axis=1), axis=1)
+
+
+def person_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The mean row of each label. `labels` count from 0 without gaps."""
+    sums = np.zeros((labels.max() + 1, features.shape[1]), features.dtype)
+    np.add.at(sums, labels, features)
+    return sums / np.bincount(labels)[:, None].astype(features.dtype)

@@ -17,6 +17,7 @@ class ModelSettings(Settings):
     width: int = option(64, "Width that images are resized to.", low=32, high=1024)
     pooling: str = option("gem", "How maps become a vector.", ("gem", "average"))
     neck: bool = option(True, "Batch-normalize the pooled vector and scale it to unit length.")
+    whiten: bool = option(False, "After training, shrink the directions in which one person's pictures differ.")
     flip_average: bool = option(False, "Average each image's embedding with its mirror image's.")
     dropout: float = option(0.0, "Dropout on the head's pair features.", low=0, high=0.95)
     groups: int = option(4, "GSRW: K, the feature groups of the affinity head.", low=1)
@@ -32,3 +33,5 @@ class ModelSettings(Settings):
         super().__post_init__()
         if (channels := BACKBONE_CHANNELS[self.backbone]) % self.groups:
             raise ReidError(f"--groups={self.groups} does not divide the {channels} features. Try 1, 2, 4 or 8.")
+        if self.whiten and (self.architecture == "mixture" or not self.neck):
+            raise ReidError("--whiten needs --neck, and is not for a mixture. Add --nowhiten.")

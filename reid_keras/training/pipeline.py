@@ -19,6 +19,7 @@ from reid_keras.export.artifacts import export_run
 from reid_keras.files import write_json
 from reid_keras.inference.engine import Engine
 from reid_keras.inference.scoring import calibrate, embed_test_set, score_features
+from reid_keras.models import ReidModel
 from reid_keras.reports.run_report import write_run_report
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import MachineSettings, Recipe
@@ -33,7 +34,8 @@ from reid_keras.training.run_folder import check_run_folder, claimed
 from reid_keras.training.step import compile_step
 from reid_keras.training.training_data import TrainingData, load_training_data
 from reid_keras.training.validation import Validation
-from reid_keras.training.warm_start import prototypes_and_negatives
+from reid_keras.training.warm_start import prototypes_and_negatives, sampled_embeddings
+from reid_keras.training.whitening import whiten
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +70,7 @@ def train(
                 train_steps(learner, train_step, batches, cluster, progress)
             epoch = (validation and validation.restore_best()) or settings.epochs
             log.info(f"Exporting and scoring epoch {epoch}")
-            return _finish(Engine(learner.model), data, recipe, run, epoch)
+            return _finish(learner.model, data, recipe, run, epoch)
 
 
 def _set_up(
@@ -115,8 +117,10 @@ def _exhaustion_explained(run: Run) -> Iterator[None]:
         ) from error
 
 
-def _finish(engine: Engine, data: TrainingData, recipe: Recipe, run: Run, epoch: int) -> dict[str, Any]:
-    dataset, asked = data.dataset, recipe.evaluation
+def _finish(model: ReidModel, data: TrainingData, recipe: Recipe, run: Run, epoch: int) -> dict[str, Any]:
+    if model.settings.whiten:
+        whiten(model, *sampled_embeddings(Engine(model), data.records, recipe.training.seed))
+    engine, dataset, asked = Engine(model), data.dataset, recipe.evaluation
     plain = asked.replace(rerank="none")
     settings = {"cosine": plain.replace(score="cosine")} if plain.uses_head else {}
     settings |= {"none": plain, asked.rerank: asked}
@@ -125,7 +129,7 @@ def _finish(engine: Engine, data: TrainingData, recipe: Recipe, run: Run, epoch:
         strangers = engine.labelled(data.held_out, "Held out")
         calibrate(engine, strangers).write(run.calibration)
         metrics["validation"], _ = score_features(engine, dataset, strangers.split(dataset.single_shot), settings)
-    export_run(engine.model, run)
+    export_run(model, run)
     metrics["test"], rankings = score_features(engine, dataset, embed_test_set(engine, dataset), settings)
     write_run_report(run.report, engine, dataset, metrics["test"], rankings, read_losses(run.tensorboard))
     write_json(run.metrics, metrics)

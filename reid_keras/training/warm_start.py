@@ -1,15 +1,24 @@
-"""What a run takes from its starting model's view of the training images."""
+"""What a run takes from a trained model's view of the training images."""
 
 import numpy as np
 
 from reid_keras.data.records import Records
 from reid_keras.inference.engine import Engine
 from reid_keras.models import ReidModel
-from reid_keras.ranking.similarity import unit
+from reid_keras.ranking.similarity import person_means, unit
 from reid_keras.settings import TrainingSettings
 from reid_keras.training.mining import mine_negatives
 
-_PROTOTYPE_IMAGES = 8
+_IMAGES_A_PERSON = 8
+
+
+def sampled_embeddings(engine: Engine, records: Records, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Unit embeddings and labels, person by person. A few each, so that time and memory follow the people."""
+    labels = np.unique(records.identities, return_inverse=True)[1]
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    rows = rows[np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows]) < _IMAGES_A_PERSON]
+    return unit(engine.features(records.images[rows], "Embedding", whole=False)), labels[rows]
 
 
 def prototypes_and_negatives(
@@ -18,14 +27,10 @@ def prototypes_and_negatives(
     """With `init_from`, each person's mean embedding; with `mine_negatives`, each image's hard negatives."""
     if not settings.init_from:
         return None, None
-    engine, (people, labels) = Engine(model), np.unique(records.identities, return_inverse=True)
-    # A few pictures a person, so that time and memory follow the people and not the images.
-    shuffled = np.random.default_rng(settings.seed).permutation(len(labels))
-    rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    rows = rows[np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows]) < _PROTOTYPE_IMAGES]
-    sums = np.zeros((len(people), model.embedding_size), np.float32)
-    np.add.at(sums, labels[rows], unit(engine.features(records.images[rows], "Embedding", whole=False)))
+    engine = Engine(model)
+    prototypes = unit(person_means(*sampled_embeddings(engine, records, settings.seed)))
     if not settings.mine_negatives:
-        return unit(sums), None
+        return prototypes, None
     features = engine.features(records.images, "Embedding the training set")
-    return unit(sums), mine_negatives(engine.head, features, labels, settings.seed)
+    labels = np.unique(records.identities, return_inverse=True)[1]
+    return prototypes, mine_negatives(engine.head, features, labels, settings.seed)

@@ -58,6 +58,7 @@ def fit(folder: Path, words: list[str]) -> None:
     from reid_keras.models.registry import copy_model, load_model
     from reid_keras.training.batches import IdentityBatches
     from reid_keras.training.learner import Learner
+    from reid_keras.training.whitening import whiten
 
     arguments = parsed([f"--flagfile={Run(folder).flags}", *words])
     recipe, precision = train.read_recipe(arguments), arguments.read(MachineSettings).precision
@@ -81,6 +82,9 @@ def fit(folder: Path, words: list[str]) -> None:
 
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=report)]
     learner.fit(batches, epochs=settings.epochs, shuffle=False, verbose=0, callbacks=callbacks)
+    if recipe.model.whiten:
+        rows = np.argsort(sampler.labels, kind="stable")
+        whiten(model, model.predict(arrays["crops"], verbose=0)[rows, : model.embedding_size], sampler.labels[rows])
     with atomic(Run(folder / "trained").model) as draft:
         copy_model(model).save(draft)
 
