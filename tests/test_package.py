@@ -52,6 +52,13 @@ def test_every_kind_of_picture_gives_the_same_embedding(preset, photos):
         assert_allclose(np.concatenate(list(threads.map(preset.embed, [file] * 4))), [vectors[4]] * 4, atol=1e-5)
 
 
+def test_a_first_call_later_ones_and_a_batch_agree(photos):
+    model, file = reid_keras.load(precision="float32"), photos / "p0" / "0.jpg"
+    vectors = np.concatenate([model.embed(file), model.embed(file), model.embed([file] * 3)])
+    expected = model.model(np.asarray(Image.open(file))[None])
+    assert_allclose(vectors, np.repeat(expected, 5, axis=0), atol=1e-5)
+
+
 def test_bad_pictures_are_all_named(preset):
     with pytest.raises(ReidError, match=r"(?s)3 images.*nowhere.jpg.*picture 1: float64.*picture 2: empty"):
         preset.embed(["nowhere.jpg", np.zeros((9, 9, 3)), b"text"])

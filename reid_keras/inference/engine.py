@@ -29,16 +29,18 @@ from reid_keras.runs import Run
 _BATCH_PIXELS = 32 * 128 * 64
 # One is decoded while another computes.
 _BATCHES_AT_ONCE = 2
+_FEW_PICTURES = 2
 _TILE_VALUES = 2**22
 
 
 class Engine(Extractor):
-    """It freezes the model's weights at its first use. After more training, make another."""
+    """It freezes the model's weights as it is used. After more training, make another."""
 
     def __init__(self, model: ReidModel) -> None:
         self.model, settings = model, model.settings
         self.feature_size, self.embedding_size = model.feature_size, model.embedding_size
         self._run: Run | None = None
+        self._networks: dict[tuple[bool, bool], Callable[[tf.Tensor], tf.Tensor]] = {}
         self.size = (settings.height, settings.width)
         pixels = settings.height * settings.width * (2 if settings.flip_average else 1)
         self.batch_size = 128 if has_gpu() else max(1, _BATCH_PIXELS // pixels)
@@ -69,11 +71,16 @@ class Engine(Extractor):
         settings, affinities = self.model.settings, self.model.numpy_affinities() or self.affinities
         return Head(affinities, settings.walk_lambda, settings.walk_steps, self.model.embedding_size)
 
-    @functools.cached_property
-    def _network(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        model, encoder = self.model, frozen_twin(self.model.encoder)
-        function = tf.function(lambda pixels: model.describe(model.encode(pixels, encoder)), autograph=False)
-        return function.get_concrete_function(tf.TensorSpec((None, *self.size, 3)))
+    def _network(self, pictures: int) -> Callable[[tf.Tensor], tf.Tensor]:
+        """The frozen form that is soonest done with a call of that many pictures."""
+        # Winograd's larger kernels pay only when a batch shares them. And a small first call is often the only one.
+        direct = pictures <= _FEW_PICTURES
+        form = (direct, not direct or bool(self._networks))
+        if form not in self._networks:
+            model, encoder = self.model, frozen_twin(self.model.encoder, *form)
+            function = tf.function(lambda pixels: model.describe(model.encode(pixels, encoder)), autograph=False)
+            self._networks[form] = function.get_concrete_function(tf.TensorSpec((None, *self.size, 3)))
+        return self._networks[form]
 
     def undecodable(self, images: Encoded) -> np.ndarray:
         return undecodable(images)
@@ -81,7 +88,7 @@ class Engine(Extractor):
     def features(self, images: Encoded, progress: str = "", whole: bool = True) -> np.ndarray:
         """Features [n, F] of encoded images, or without `whole` the embeddings. `progress` labels a progress bar."""
         features = np.empty((len(images), self.feature_size if whole else self.embedding_size), np.float32)
-        network, starts = self._network, range(0, len(images), self.batch_size)
+        network, starts = self._network(len(images)), range(0, len(images), self.batch_size)
 
         def fill(start: int) -> int:
             rows = slice(start, start + self.batch_size)

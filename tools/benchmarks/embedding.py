@@ -14,7 +14,7 @@ from reid_keras.models import build_model
 from reid_keras.settings import ModelSettings
 from tools.benchmarks.timing import ask_peer, median_seconds
 
-FILES = 192
+FILES = 384
 
 
 def main() -> None:

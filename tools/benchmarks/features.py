@@ -252,7 +252,7 @@ def search(bench: Workbench) -> Iterator[Row]:
 
 
 def export(bench: Workbench) -> Iterator[Row]:
-    """The peer traces one function to TorchScript, and checks nothing on disk."""
+    """The peer writes one function as ONNX, and does not check it."""
 
     def rows(format: str, suffix: str) -> Row:
         flags = [f"--model={bench.model}", f"--format={format}", f"--output={bench.new(suffix)}"]

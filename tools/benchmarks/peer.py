@@ -150,10 +150,10 @@ def step(batch: str) -> dict[str, float]:
 
 
 def export_once(*network: str) -> dict[str, float]:
-    """A whole program: TorchScript, as torchreid's tools/export.py traces it."""
+    """A whole program: ONNX, the format of torchreid's tools/export.py."""
     model = extractor(network).model
-    with tempfile.NamedTemporaryFile() as file:
-        torch.jit.trace(model, torch.zeros(1, 3, int(network[1]), int(network[2]))).save(file.name)
+    with tempfile.TemporaryDirectory() as folder:
+        torch.onnx.export(model, (torch.zeros(1, 3, int(network[1]), int(network[2])),), f"{folder}/model.onnx")
     return {}
 
 
