@@ -28,4 +28,4 @@ lint: install
 	touch $@
 
 test: lint .venv/jax
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
