@@ -84,6 +84,7 @@ def test_a_stopped_run_continues_to_the_same_weights(
     flags = [*tiny_flags, f"--output_dir={tmp_path}/run", f"--cache_dir={tmp_path}/unprepared"]
     sabotage(7, lambda batch: signal.raise_signal(signal.SIGTERM) or batch)
     assert "Stopped and saved at step" in refusal("train", *flags)
+    sabotage(7, lambda batch: batch)  # Batches are made ahead, so the run may have stopped just before that one.
     assert "--epochs was 3 and is now 4" in refusal("train", *flags, "--epochs=4")
     # The rest is read from disk and decoded batch by batch, as a large set is.
     monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
