@@ -14,12 +14,12 @@ from reid_keras.acceleration.twin import faster_twin
 
 
 @pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7), (12, 6), (9, 7), (40, 1)])
-@pytest.mark.parametrize("tiles_of", ["float32", "bfloat16"])
-def test_winograd_equals_the_direct_convolution(rng, size, tiles_of):
+@pytest.mark.parametrize(("tiles_of", "error"), [("float32", 1e-4), ("bfloat16", 2e-5)])
+def test_winograd_equals_the_direct_convolution(rng, size, tiles_of, error):
     maps, kernel = (tf.constant(rng.normal(size=shape), tf.float32) for shape in [(3, *size, 5), (3, 3, 5, 6)])
     form = winograd.Winograd(*size, tiles_of)
     found = form.convolve(maps, form.transform_kernel(kernel))
-    assert_allclose(found, tf.nn.conv2d(maps, kernel, 1, "SAME"), atol=1e-4)  # Outputs reach 20.
+    assert_allclose(found, tf.nn.conv2d(maps, kernel, 1, "SAME"), atol=error)  # Outputs reach 20.
 
 
 @pytest.mark.parametrize("training", [False, True])

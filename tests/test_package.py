@@ -64,10 +64,9 @@ def test_bad_pictures_are_all_named(preset):
         preset.embed(["nowhere.jpg", np.zeros((9, 9, 3)), b"text"])
 
 
-def test_compare(preset, rng):
+def test_compare(preset):
     same = preset.compare(*[draw_pedestrian(700, 1, 0)] * 2)
-    noise = rng.integers(256, size=(128, 64, 3), dtype=np.uint8)
-    other = preset.compare(draw_pedestrian(700, 1, 0), noise, false_match_rate=1e-4)
+    other = preset.compare(draw_pedestrian(700, 1, 0), draw_pedestrian(703, 2, 0), false_match_rate=1e-4)
     assert (same.match, other.match, same.similarity) == (True, False, pytest.approx(1, abs=1e-5))
     assert same.probability > max(0.99, other.probability)
 
