@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
-from reid_keras.runs import DEFAULT_PRESET
+from reid_keras.zoo import DEFAULT_PRESET, PRESETS, Preset
 
 if TYPE_CHECKING:
     from reid_keras.inference.extractor import Extractor
@@ -20,8 +20,10 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 _SERIALIZABLE = {
     "layers": (
         "Augmentation",
+        "ColourJitter",
         "ConcatenationHead",
         "GroupShuffle",
+        "LowResolution",
         "PairwiseAffinity",
         "PyramidHead",
         "RandomWalk",
@@ -32,10 +34,25 @@ _SERIALIZABLE = {
 
 
 def load(model: str | Path = DEFAULT_PRESET, precision: str = "auto", flip_average: bool | None = None) -> "Extractor":
-    """A preset, a run's folder or a served model's URL, ready to `embed` and `compare`."""
+    """A preset, a run's folder or a served model's URL, ready to `embed` and `compare`.
+
+    Example:
+        model = reid_keras.load()
+        vectors = model.embed(["someone.jpg", "other.jpg"])
+    """
     from reid_keras.inference.loading import load_extractor
 
     return load_extractor(model, precision, flip_average)
+
+
+def presets() -> list[Preset]:
+    """The records of the trained models that come with the package. The default is first.
+
+    Example:
+        for preset in reid_keras.presets():
+            print(preset.name, preset.terms, preset.scores)
+    """
+    return list(PRESETS.values())
 
 
 class _StandIn:

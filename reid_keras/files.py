@@ -1,21 +1,26 @@
 """Atomic writes and versioned files."""
 
 import contextlib
+import errno
 import json
 import os
 import shutil
 import tempfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from reid_keras.errors import ReidError
 
 _SCRATCH_PREFIX = ".partial-"
+_SCRATCH_LOCK = ".writing"
+_SECONDS_TO_LOCK = 60
 
 
 @contextlib.contextmanager
@@ -23,14 +28,20 @@ def atomic(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder at. It becomes `target` only if the block succeeds."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_SCRATCH_PREFIX) as scratch:
+        remove_drafts(target.parent)
+        with (
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=_SCRATCH_PREFIX) as scratch,
+            filelock.FileLock(Path(scratch, _SCRATCH_LOCK)),
+        ):
             draft = Path(scratch, target.name)
             yield draft
-            for written in filter(Path.is_file, Path(scratch).rglob("*")):
+            for written in filter(Path.is_file, [draft, *draft.rglob("*")]):
                 with written.open("rb+") as file:
                     os.fsync(file.fileno())
             draft.replace(target)
     except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST) and target.is_dir():
+            raise ReidError(f"Another process wrote {target} meanwhile. Run the same command again.") from error
         raise ReidError(
             f"Cannot write {target} ({error.strerror or error}). Check its disk's space and permissions, then run the "
             "same command again."
@@ -38,9 +49,13 @@ def atomic(target: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Deletes what killed writers left. Call it only while no one else can be writing there."""
-    for scratch in list(folder.rglob(f"{_SCRATCH_PREFIX}*")):
-        shutil.rmtree(scratch)
+    """Deletes what killed writers left. A living one locks its draft before it writes anything there."""
+    for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):
+        with contextlib.suppress(OSError):  # It is locked, or gone, or another user's.
+            is_begun = any(path.name != _SCRATCH_LOCK for path in scratch.iterdir())
+            if is_begun or time.time() - scratch.stat().st_mtime > _SECONDS_TO_LOCK:
+                with filelock.FileLock(scratch / _SCRATCH_LOCK, blocking=False):
+                    shutil.rmtree(scratch)
 
 
 def check_writable(target: Path, flag: str, suffix: str = "") -> None:

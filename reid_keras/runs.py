@@ -1,15 +1,15 @@
 """Where things are in a run folder."""
 
 import dataclasses
+import json
+import zipfile
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from reid_keras.errors import ReidError
+from reid_keras.zoo import PRESETS
 
 FORMAT_VERSION = 1
-
-DEFAULT_PRESET = "gsrw_r18_market1501"
-PRESETS = {DEFAULT_PRESET: Path(__file__).parent / "presets" / DEFAULT_PRESET}
 
 
 def is_server(model: str | Path) -> bool:
@@ -38,14 +38,19 @@ class Run:
         if run.flags.is_file():
             raise ReidError(f"--{flag}={path} holds no model.keras. Run its train command again to finish it.")
         if str(path) in PRESETS:
-            return cls(PRESETS[str(path)])
+            return cls(PRESETS[str(path)].folder)
         raise ReidError(
             f"--{flag}={path} holds no model.keras. Give a run's folder, or a preset: {', '.join(PRESETS)}."
         )
 
+    def model_settings(self) -> dict[str, Any]:
+        """Those of its model.keras, read without Keras."""
+        with zipfile.ZipFile(self.model) as archive:
+            return json.loads(archive.read("config.json"))["config"]["settings"]
+
     @property
     def is_preset(self) -> bool:
-        return self.folder in PRESETS.values()
+        return any(self.folder.resolve() == preset.folder.resolve() for preset in PRESETS.values())
 
     @property
     def flags(self) -> Path:

@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from reid_keras.cli.main import run_command
+from reid_keras.settings.backbones import BACKBONES
 
 ROOT = Path(__file__).parent.parent
 
@@ -73,7 +75,7 @@ def unexported():
 
     def run(*words):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("reid_keras.training.pipeline._finish", lambda *_: None)
+            patch.setattr("reid_keras.training.pipeline.finish", lambda *_: None)
             patch.setattr("reid_keras.cli.train.print_results", lambda *_: None)
             assert run_command("train", list(words)) == 0
 
@@ -116,3 +118,35 @@ def server(trained_run):
 
     with serving(trained_run / "saved_model" / "1") as double:
         yield double
+
+
+@pytest.fixture
+def shallow_transformers(monkeypatch):
+    """Three blocks of each, since the other nine are the same."""
+    for record in BACKBONES.values():
+        if record.has_tokens:
+            monkeypatch.setitem(record.arguments, "depth", 3)
+
+
+@pytest.fixture(scope="session")
+def empty_gallery(trained_run, tmp_path_factory):
+    from reid_keras.gallery import Gallery
+
+    with Gallery.create(tmp_path_factory.mktemp("empty"), trained_run, "float32") as gallery:
+        return gallery
+
+
+@pytest.fixture
+def new_gallery(empty_gallery, tmp_path):
+    """Makes empty galleries that share one loaded model."""
+    made = []
+
+    def make():
+        folder = tmp_path / f"gallery{len(made) or ''}"
+        made.append(type(empty_gallery)(shutil.copytree(empty_gallery.folder, folder)))
+        made[-1].engine = empty_gallery.engine
+        return made[-1]
+
+    yield make
+    for gallery in made:
+        gallery.close()

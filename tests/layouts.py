@@ -88,3 +88,26 @@ def write_cuhk03(root):
     for boxes in ("labeled", "detected"):
         scipy.io.savemat(root / f"cuhk03_new_protocol_config_{boxes}.mat", protocol, oned_as="column")
     return root
+
+
+def write_grid(root):
+    """Eight people in both folders, and three nameless ones in the gallery."""
+    for person, (folder, camera) in itertools.product(range(1, 9), [("probe", 1), ("gallery", 2)]):
+        _save(root / "GRID" / folder / f"{person:04d}_{camera}_25004_107_32_106_221.jpeg", person, camera, 0)
+    for frame in range(3):
+        _save(root / "GRID" / "gallery" / f"0000_5_{frame}_107_32_106_221.jpeg", 50 + frame, 5, 0)
+    return root
+
+
+def write_prid(root):
+    """Six people in both cameras. Numbers 201 and 202 are other people in each."""
+    for number, camera in itertools.product([*range(1, 7), 201, 202], "ab"):
+        person = number + 10 * (number > 200 and camera == "b")
+        _save(root / "single_shot" / f"cam_{camera}" / f"person_{number:04d}.png", person, camera == "b", 0)
+    return root
+
+
+def write_ilids(root):
+    for person, shot in [*itertools.product(range(1, 7), range(1, 4)), (120, 1)]:
+        _save(root / "i-LIDS_Pedestrian" / "Persons" / f"{person:04d}{shot:03d}.jpg", person, shot, shot)
+    return root

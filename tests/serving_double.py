@@ -19,12 +19,19 @@ MAX_BATCH_SIZE = 64
 
 
 class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
-    """Serves one version under the name `reid`. The next `outages` requests are refused as unavailable."""
+    """Serves a version under the name `reid`, and those beside it if their models.config asks for all.
+
+    The next `outages` requests are refused as unavailable.
+    """
 
     def __init__(self, folder):
         self.served, self.outages, self.delay, self.requests = Served(folder), 0, 0, 0
+        self.versions = {int(folder.name): self.served}
+        if "model_version_policy { all {} }" in (folder.parent / "models.config").read_text():
+            others = [path.parent for path in folder.parent.glob("*/saved_model.pb") if path.parent != folder]
+            self.versions |= {int(path.name): Served(path) for path in others}
 
-    def predict(self, name, signature, inputs):
+    def predict(self, name, version, signature, inputs):
         self.requests += 1
         time.sleep(self.delay)
         if self.outages:
@@ -32,16 +39,18 @@ class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
             raise ConnectionError("unavailable")
         if name != "reid":
             raise LookupError(f"Servable not found for request: Latest({name})")
+        if version and version not in self.versions:
+            raise LookupError(f"Servable not found for request: Specific({name}, {version})")
         assert len({len(values) for values in inputs.values()}) == 1
         assert all(len(values) <= MAX_BATCH_SIZE for values in inputs.values())
-        return self.served.run(signature or "serving_default", inputs)
+        return self.versions.get(version, self.served).run(signature or "serving_default", inputs)
 
     def Predict(self, request, context):
         spec, inputs = request.model_spec, {key: tf.make_ndarray(value) for key, value in request.inputs.items()}
         try:
             expected = self.served.signatures[spec.signature_name].inputs
             assert all(tensor.dtype == expected[key].dtype for key, tensor in request.inputs.items())
-            outputs = self.predict(spec.name, spec.signature_name, inputs)
+            outputs = self.predict(spec.name, spec.version.value, spec.signature_name, inputs)
         except (ConnectionError, LookupError) as error:
             context.abort(
                 grpc.StatusCode.NOT_FOUND if isinstance(error, LookupError) else grpc.StatusCode.UNAVAILABLE, str(error)
@@ -50,7 +59,7 @@ class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
 
     def answer(self, path, text):
         body = json.loads(text, object_hook=lambda each: base64.b64decode(each["b64"]) if "b64" in each else each)
-        name = re.fullmatch(r"/v1/models/([^/:]+)(/versions/\d+)?:predict", path)[1]
+        name, version = re.fullmatch(r"/v1/models/([^/:]+)(?:/versions/(\d+))?:predict", path).groups(0)
         signature, given = body.get("signature_name", "serving_default"), body.get("instances", body.get("inputs"))
         if "instances" in body and isinstance(given[0], dict):
             given = {key: [row[key] for row in given] for key in given[0]}
@@ -59,7 +68,7 @@ class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
             given = {only: given}
         outputs = {
             key: (values.astype(str) if values.dtype == object else values).tolist()
-            for key, values in self.predict(name, signature, given).items()
+            for key, values in self.predict(name, int(version), signature, given).items()
         }
         assert len(outputs) > 1  # The server leaves out the name of an only output.
         if "inputs" in body:

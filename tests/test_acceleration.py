@@ -11,6 +11,7 @@ from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
 from reid_keras.acceleration.twin import faster_twin
+from reid_keras.export.frozen_embedder import holding_variables
 
 
 @pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7), (12, 6), (9, 7), (40, 1)])
@@ -75,3 +76,33 @@ def test_onednn_is_on_unless_the_user_turned_it_off(fresh_python, monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     code = "import os, reid_keras; print(os.environ['TF_ENABLE_ONEDNN_OPTS'], end='')"
     assert (fresh_python(code), fresh_python(code, TF_ENABLE_ONEDNN_OPTS="0")) == ("1", "0")
+
+
+def unusual_network():
+    """A convolution with two readers, a dilated one, and layers that neither twin knows."""
+    inputs = keras.Input((4, 4, 256))
+    shared = keras.layers.Conv2D(128, 1)(inputs)
+    x = keras.layers.BatchNormalization()(shared) + shared
+    x = keras.layers.BatchNormalization(scale=False)(keras.layers.Conv2D(8, 3, padding="same", dilation_rate=2)(x))
+    return keras.Model(inputs, keras.layers.PReLU()(keras.layers.GroupNormalization(2)(x)))
+
+
+@pytest.mark.parametrize("twin_of", [faster_twin, frozen_twin])
+def test_what_a_twin_does_not_know_passes_through_and_still_exports(rng, twin_of, tmp_path):
+    model, maps = unusual_network(), rng.normal(size=(3, 4, 4, 256)).astype("float32")
+    model.set_weights([rng.uniform(0.5, 1, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
+    function = tf.function(twin_of(model)).get_concrete_function(maps)
+    tf.saved_model.save(holding_variables([function]), str(tmp_path), function)
+    (found,) = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](tf.constant(maps)).values()
+    assert_allclose(found, model(maps), atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(8, 4), (5, 3)])
+def test_winograd_in_bfloat16_rounds_little_more_than_the_direct_form(rng, size):
+    maps, kernel = (tf.cast(rng.normal(size=shape), tf.bfloat16) for shape in [(3, *size, 256), (3, 3, 256, 16)])
+    exact = tf.nn.conv2d(tf.cast(maps, tf.float32), tf.cast(kernel, tf.float32), 1, "SAME")
+    form = winograd.Winograd(*size, "bfloat16")
+    found = form.convolve(maps, form.transform_kernel(kernel))
+    # One rounding to 8 bits errs by 0.17% on average. This form rounds four times, and its last sum has 9 terms.
+    assert found.dtype == tf.bfloat16
+    assert np.linalg.norm(tf.cast(found, tf.float32) - exact) < 0.01 * np.linalg.norm(exact)

@@ -73,12 +73,12 @@ def test_loading_is_strict(backbone, torch_tensors, tmp_path, change, message):
 
 
 def test_unreadable_and_unreachable_weights_name_the_flag(backbone, tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, revision):
+        assert len(revision) == 40
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     (tmp_path / "w.pth").write_bytes(b"\x80\x02 a pickle")
-    for source in ("imagenet", tmp_path / "w.pth", tmp_path / "missing"):
+    for source in ("pretrained", tmp_path / "w.pth", tmp_path / "missing"):
         with pytest.raises(ReidError, match="--backbone_weights"):
             load_backbone_weights(backbone, str(source))

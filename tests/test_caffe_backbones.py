@@ -65,7 +65,7 @@ def test_wrong_weights_are_explained(rng, tmp_path):
     onnx.save(zoo_graph("light_inception_v1.onnx", "r1", rng)[0], tmp_path / "other.onnx")
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "other.onnx").read_bytes()[:5000])
     for source, message in [
-        ("imagenet", "ONNX model zoo"),
+        ("pretrained", "ONNX model zoo"),
         (tmp_path / "other.onnx", "does not fit"),
         (tmp_path / "cut.onnx", "whole"),
     ]:

@@ -12,10 +12,10 @@ from reid_keras.data.sampler import IdentitySampler
 from reid_keras.evaluation import evaluate, single_shot
 from reid_keras.layers import ConcatenationHead, PyramidHead, SlimHead
 from reid_keras.ranking.shortlist import Head, cosine_affinities
-from reid_keras.ranking.similarity import unit
 from reid_keras.settings import EvaluationSettings, ObjectiveSettings
 from reid_keras.training import mining
 from reid_keras.training.objective import head_losses
+from reid_keras.vectors import unit
 
 LOW, HIGH = (10, 6, 4), (5, 3, 6)
 

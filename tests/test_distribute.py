@@ -18,17 +18,21 @@ from reid_keras.settings.workers import Workers
 STEPS = ["--optimizer=sgd", "--learning_rate=1e-4", "--warmup=0", "--walk_start=0", "--dropout=0.2", "--epochs=1"]
 STEPS += ["--people_per_batch=12"]  # Four steps.
 MODELS = {"gsrw": [], "dcsl": ["--architecture=dcsl", "--head_channels=8"]}
+MODELS["transformer"] = ["--backbone=dinov2_small", "--height=42", "--width=42", "--token_drop=0.3", "--clip_norm=1"]
+MODELS["transformer"] += ["--layer_decay=0.8", "--frozen_blocks=1", "--colour_jitter=0.2"]
 
 # Trains each list of flags, and leaves out the export.
 TRAIN = """
 import json, os, sys
 from reid_keras.cli.main import run_command
 from reid_keras.training import pipeline
+from reid_keras.settings.backbones import BACKBONES
+BACKBONES["dinov2_small"].arguments["depth"] = 3
 import tensorflow as tf
 if "TF_CONFIG" not in os.environ:
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-pipeline._finish = lambda *_: None
+pipeline.finish = lambda *_: None
 import reid_keras.cli.train as command
 command.print_results = lambda *_: None
 for flags in json.loads(sys.argv[1]):
@@ -64,7 +68,7 @@ def finish(*processes, status=0):
 
 def state(folder):
     with np.load(folder / "checkpoint.npz") as saved:
-        return {key: saved[key] for key in saved if key.startswith("variable")}
+        return {key: saved[key] for key in saved if key.startswith(("learner/", "optimizer/"))}
 
 
 def assert_same_state(folder, expected_folder):

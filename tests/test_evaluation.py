@@ -11,6 +11,7 @@ from reid_keras.evaluation.metrics import match_ranks, summarize
 from reid_keras.ranking import similarity
 from reid_keras.ranking.shortlist import rescore_shortlists
 from reid_keras.settings import EvaluationSettings
+from reid_keras.vectors import unit
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -18,7 +19,7 @@ from reid_keras.settings import EvaluationSettings
 def test_metrics_equal_loops(seed, score, monkeypatch):
     monkeypatch.setattr(similarity, "_BLOCK_ELEMENTS", 500)
     query, gallery = clustered(np.random.default_rng(seed), shots=(0, 6))
-    q, g = (similarity.unit(x) if score == "cosine" else x for x in (query.features, gallery.features))
+    q, g = (unit(x) if score == "cosine" else x for x in (query.features, gallery.features))
     mean, trapezoid, first, inp = literal_metrics(-np.linalg.norm(q[:, None] - g, axis=2), query, gallery)
     found = evaluate(query, gallery, EvaluationSettings(score=score))
     expected = {"mAP": mean.mean(), "mINP": inp.mean(), **{f"top{k}": (first <= k).mean() for k in (1, 5, 10)}}

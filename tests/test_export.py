@@ -104,9 +104,10 @@ def test_export_adds_a_version_and_keeps_an_edited_config(small_run, tmp_path, c
     assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9", "batching.config", "models.config"]
     assert (tmp_path / "models.config").read_text() == "mine"
     assert "folder above it" in refusal("export", f"--model={small_run}", f"--output={tmp_path}/10")
+    own = reid_keras.load(small_run).calibration
     with serving(tmp_path / "10") as double:
         double.served.check_portable()
-        assert reid_keras.load(double.urls["rest"]).calibration == reid_keras.load(small_run).calibration
+        assert reid_keras.load(double.urls["rest"]).calibration.get_config() == own.get_config()
 
 
 def test_an_export_that_disagrees_is_not_written(small_run, tmp_path, refusal, monkeypatch):
@@ -140,5 +141,5 @@ def test_a_compact_model_is_half_the_size_and_stays_calibrated(small_run, tmp_pa
     command("export", f"--model={small_run}", "--format=compact", f"--output={tmp_path}/half")
     assert (tmp_path / "half" / "model.keras").stat().st_size < 0.6 * (small_run / "model.keras").stat().st_size
     half, whole = (reid_keras.load(folder, "float32") for folder in (tmp_path / "half", small_run))
-    assert half.calibration.cosines == whole.calibration.cosines
+    assert half.calibration.impostors == whole.calibration.impostors
     assert_allclose(half.embed(list(images)), whole.embed(list(images)), atol=1e-3)

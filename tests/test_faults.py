@@ -5,10 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from reid_keras.errors import ReidError
 from reid_keras.export.artifacts import export_run
-from reid_keras.files import write_arrays
+from reid_keras.files import atomic, write_arrays
+from reid_keras.gallery import Gallery
 from reid_keras.models import load_model
 from reid_keras.runs import Run
 
@@ -74,3 +76,33 @@ def test_no_pickle_is_loaded(trained_run, tiny_flags, tmp_path, refusal):
         refusal("train", *tiny_flags, f"--backbone_weights={file}", f"--output_dir={tmp_path}/run")
     refusal("evaluate", f"--model={tmp_path}", "--data=synthetic")
     assert not (tmp_path / "sprung").exists()
+
+
+def test_the_model_is_written_before_a_failing_saved_model(trained_run, tmp_path, monkeypatch):
+    def full(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "variables; No space left on device")
+
+    monkeypatch.setattr(tf.saved_model, "save", full)
+    with pytest.raises(ReidError, match=r"Cannot write .*saved_model/1 \(No space left"):
+        export_run(load_model(trained_run), Run(tmp_path))
+    assert load_model(tmp_path).fingerprint() == load_model(trained_run).fingerprint()
+
+
+def test_a_gallery_on_a_full_disk_says_so(trained_run, tmp_path):
+    with no_room_beyond(4000), pytest.raises(ReidError, match="Check its disk"):
+        Gallery.create(tmp_path / "g", trained_run)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_loser_of_two_writers_is_told_and_only_dead_drafts_are_cleared(tmp_path):
+    (tmp_path / ".partial-killed" / "1").mkdir(parents=True)
+    with pytest.raises(ReidError, match="Another process wrote"), atomic(tmp_path / "1") as slow:
+        slow.mkdir()
+        with atomic(tmp_path / "1") as fast:
+            (fast / "model").mkdir(parents=True)
+        (slow / "model").mkdir()
+    assert [path.name for path in tmp_path.iterdir()] == ["1"]
+
+
+def test_resume_is_explained(refusal):
+    assert "the same command again" in refusal("train", "--resume", "runs/old")

@@ -1,5 +1,4 @@
 import contextlib
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -9,10 +8,10 @@ import numpy as np
 import pytest
 
 from reid_keras.errors import ReidError
-from reid_keras.gallery import Entry, Gallery, shortlists, sketches
+from reid_keras.gallery import Entry, Filter, Gallery, shortlists, sketches
 from reid_keras.gallery.store import Store
-from reid_keras.ranking.similarity import unit
 from reid_keras.settings import SearchSettings
+from reid_keras.vectors import unit
 
 # Adds pictures `first` to `last` in chunks of 50, and kills itself before a chosen SQL statement.
 WRITER = """
@@ -24,8 +23,9 @@ first, last, statement, turn = int(sys.argv[2]), int(sys.argv[3]), sys.argv[4], 
 gallery = Gallery(sys.argv[1])
 seen = []
 def watch(sql):
-    if sql.startswith(statement):
-        seen.append(sql)
+    changes = gallery._store.db.total_changes
+    if sql.startswith(statement) and changes not in (0, *seen):  # Readers commit too, with nothing new.
+        seen.append(changes)
         if len(seen) == turn:
             os.kill(os.getpid(), signal.SIGKILL)
 gallery._store.db.execute("PRAGMA cache_size = 1")  # So that half-done work reaches the file.
@@ -38,20 +38,12 @@ for start in range(first, last, 50):
 """
 
 
-@pytest.fixture(scope="module")
-def empty(trained_run, tmp_path_factory):
-    with Gallery.create(tmp_path_factory.mktemp("empty"), trained_run, "float32") as gallery:
-        return gallery
-
-
 @pytest.fixture
-def gallery(empty, tmp_path, monkeypatch):
+def gallery(new_gallery, monkeypatch):
     """Sketched beyond 100 pictures."""
     monkeypatch.setattr(sketches, "EXACT_LIMIT", 100)
     monkeypatch.setattr(sketches, "BLOCK", 32)
-    with Gallery(shutil.copytree(empty.folder, tmp_path / "gallery")) as copy:
-        copy.engine = empty.engine
-        yield copy
+    return new_gallery()
 
 
 @pytest.fixture
@@ -89,7 +81,7 @@ def test_search_finds_a_persons_pictures_exact_or_sketched(gallery, features, co
     rows = [0, count // 2, count - 1]
     for row, result in zip(rows, gallery.search_features(features[rows], SearchSettings(5, 10)), strict=True):
         assert [hit.person for hit in result.hits] == [f"person-{row // 5}-"] * 5
-        assert result.match is None
+        assert result.match is (True if count >= 100 else None)
         assert max(hit.similarity for hit in result.hits) == pytest.approx(1, abs=1e-3)
     assert (gallery._shortlists._sketches is not None) == (count > 100)
 
@@ -110,7 +102,7 @@ def test_several_pictures_average_their_scores(gallery, features):
 def test_adding_again_adds_nothing_but_a_missing_person(gallery, features):
     assert gallery.add_features(features[[0, 0]], [Entry("a", ""), Entry("b", "")], [b"0"] * 2, gallery.model_id) == 1
     assert (add(gallery, features, range(3)), add(gallery, features, range(3)), len(gallery)) == (2, 0, 3)
-    assert gallery.entries()[0] == ("a", "person-0-")
+    assert gallery.entries()[0] == Entry("a", "person-0-")
 
 
 @pytest.mark.parametrize("count", [20, 103, 300])
@@ -189,3 +181,42 @@ def test_newer_and_damaged_files_are_explained(gallery):
     (gallery.folder / "other").write_text("no database" * 100)
     with pytest.raises(ReidError, match="damaged"):
         Store(gallery.folder / "other")
+
+
+@pytest.mark.parametrize("count", [90, 2000])
+def test_filters_apply_before_the_shortlist_is_cut(gallery, features, count):
+    entries = [
+        Entry(str(row), "", f"c{row % 40}", 1e9 + row, str(row // 5), {"shop": "north" if row % 3 else "south"})
+        for row in range(count)
+    ]
+    cases = [
+        (Filter(cameras=["c7", "c8"]), lambda row: row % 40 in (7, 8)),
+        (Filter(after=1e9 + 50, before=1e9 + 60), lambda row: 50 <= row < 60),
+        (Filter(cameras="c3", where={"shop": "south"}), lambda row: row % 120 == 3),
+        (Filter(where={"track": 11}), lambda row: row // 5 == 11),
+        (Filter(where={"shop": "west"}), lambda row: False),
+    ]
+    for end in (count - 7, count):  # The columns in memory follow an add.
+        gallery.add_features(features[:end], entries[:end], [b"%d" % row for row in range(end)], gallery.model_id)
+        for only, passes in cases:
+            (result,) = gallery.search_features(features[:1], SearchSettings(top=5, shortlist=5), only=only)
+            nearest = [row for row in np.argsort(-features[:end] @ features[0]) if passes(row)][:5]
+            assert {int(hit.name) for hit in result.hits} == set(nearest)
+    for only, message in [(Filter(cameras=["gate"]), "no camera 'gate'"), (Filter(where={"shp": 1}), "has a shp")]:
+        with pytest.raises(ReidError, match=message):
+            gallery.search_features(features[:1], only=only)
+
+
+def test_an_erasure_that_a_full_disk_cut_short_is_finished_by_the_rerun(gallery, features, command, refusal):
+    add(gallery, features, range(20))
+    flags = [f"--gallery={gallery.folder}", "--remove", "--person=person-1-"]
+
+    def full(store):
+        raise ReidError("database or disk is full")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Store, "compact", full)
+        assert "full" in refusal("index", *flags)
+    assert gallery.has_unfinished_erasure
+    assert "holds 15" in command("index", *flags)
+    assert not gallery.has_unfinished_erasure

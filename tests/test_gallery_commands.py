@@ -40,7 +40,7 @@ def test_index_search_calibrate_and_erase(trained_run, photos, tmp_path, command
     assert together["threshold"] > results[0]["threshold"]
 
     assert "Removed 3 " in command("index", gallery, "--remove", "--person=ann")
-    assert "no match" in command("search", gallery, f"--query={photos}/ann/0.JPG", "--false_match_rate=0.001")
+    assert ": no match" in command("search", gallery, f"--query={photos}/ann/0.JPG", "--false_match_rate=0.001")
     shutil.rmtree(photos / "<b>x")
     assert "Removed 3 " in command("index", gallery, "--remove", f"--images={photos}/<b>x")
     assert command("index", gallery, "--list").splitlines() == [f"José K\t{photos}/José K/{n}.JPG" for n in range(3)]

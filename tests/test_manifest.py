@@ -2,11 +2,12 @@ import csv
 
 import pytest
 
-from reid_keras.data.manifest import Row, read_manifest, write_manifest
+from reid_keras.data.manifest import read_manifest, write_manifest
+from reid_keras.data.pictures import Picture
 from reid_keras.errors import ReidError
 
 CLEAN = "path,identity,camera,split\na/1.jpg,007,gate 1,train\nb/é 2.jpg,7,gate 2,query\n"
-ROWS = [Row("a/1.jpg", "007", "gate 1", "train"), Row("b/é 2.jpg", "7", "gate 2", "query")]
+ROWS = [Picture("a/1.jpg", "007", "gate 1", split="train"), Picture("b/é 2.jpg", "7", "gate 2", split="query")]
 
 
 @pytest.fixture
@@ -34,11 +35,11 @@ def read(tmp_path):
     ],
 )
 def test_spreadsheet_forms_read_as_the_clean_file(read, text):
-    assert read(text) == ROWS
+    assert [picture.replace(metadata={}) for picture in read(text)] == ROWS
 
 
 def test_camera_and_split_are_optional(read):
-    assert read("identity,path\n0,a.jpg") == read("path,identity,camera,split\na.jpg,0") == [Row("a.jpg", "0")]
+    assert read("identity,path\n0,a.jpg") == read("path,identity,camera,split\na.jpg,0") == [Picture("a.jpg", "0")]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_camera_and_split_are_optional(read):
         ("path,identity,person\n", "both give the identity"),
         (CLEAN + "c.jpg,,1,train\n", "line 4: no identity"),
         ("title\n" + CLEAN + "c.jpg,1,,\n", "line 5: no camera and no split"),
-        (CLEAN + "c.jpg,1,1,val\n", "line 4: the split 'val'"),
+        (CLEAN + "c.jpg,1,1,spare\n", "line 4: the split 'spare'"),
         (CLEAN + "c,d.jpg,1,1,train\n", "line 4: more cells"),
         (CLEAN + "a/1.jpg,8,1,train\n", "line 4: a/1.jpg is another person in line 2"),
         (CLEAN + '"c.jpg,1,1,train\n', "line 4: .* quotes"),
@@ -69,7 +70,7 @@ def test_other_encodings_are_refused(read, encoding):
 
 def test_names_stay_text_in_a_spreadsheet_and_read_back(tmp_path):
     names = ["=1+1", "-1", "@x", "+1", "'=1", "'tis", 'a,"b"', "<b>x"]
-    rows = [Row(f"{index}.jpg", name, name, "train") for index, name in enumerate(names)]
+    rows = [Picture(f"{index}.jpg", name, name, split="train") for index, name in enumerate(names)]
     write_manifest(tmp_path / "m.csv", rows)
     cells = csv.reader((tmp_path / "m.csv").read_text("utf-8-sig").splitlines())
     assert not any(cell.startswith(tuple("=+-@")) for row in cells for cell in row)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reid_keras.data.folder_labels import label_files
 from reid_keras.data.lineage import Lineage
-from reid_keras.data.manifest import Row, write_manifest
+from reid_keras.data.manifest import write_manifest
+from reid_keras.data.pictures import Picture
 from reid_keras.data.sources import load_dataset
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import evaluate
@@ -48,7 +48,7 @@ def manifest(crops, rows):
     suffixes = [".JPG", ".jpg.jpg", ".webp"]
     write_manifest(
         crops / "m.csv",
-        [Row(f"{who}/shot {shot}{suffixes[shot]}", who, camera, split) for who, shot, camera, split in rows],
+        [Picture(f"{who}/shot {shot}{suffixes[shot]}", who, camera, split=split) for who, shot, camera, split in rows],
     )
     return crops / "m.csv"
 
@@ -62,37 +62,6 @@ def test_a_folder_a_person_is_split_by_people_from_a_folder_or_an_archive(crops,
     archived = load(shutil.make_archive(tmp_path / "copy", "zip", tmp_path, crops.name))
     assert archived.query.pictures.tolist() == dataset.query.pictures.tolist()
     assert set(load(crops, split=1).query.identities) != people[1]
-
-
-@pytest.mark.parametrize(
-    ("names", "labels"),
-    [
-        (["12_c10s1_5.jpg", "000003_C2.png"], [("12", "10", ""), ("000003", "2", "")]),
-        (["top/ann/a_c01_1.jpg", "top/bob/a_c1_1.jpg"], [("ann", "1", ""), ("bob", "1", "")]),
-        (
-            ["x/Train/ann/1.jpg", "x/query/bob/1.jpg", "x/test/bob/2.jpg"],
-            [("ann", "", "train"), ("bob", "", "query"), ("bob", "", "gallery")],
-        ),
-        (["query/-1_c1_0.jpg", "bounding_box_test/-1_c2_0.jpg"], [("-1", "1", "query"), ("-1", "2", "gallery")]),
-    ],
-)
-def test_labels_come_from_folders_and_names(names, labels):
-    assert [row[1:] for row in label_files(names, "here")] == labels
-
-
-@pytest.mark.parametrize(
-    ("names", "message"),
-    [
-        (["1_c1_0.jpg", "holiday.jpg"], "name no person"),
-        (["cam1/ann/1.jpg", "cam2/ann/1.jpg"], "not directly in a person's folder"),
-        (["ann/1.jpg", "stray.jpg"], "not directly in a person's folder"),
-        (["day1/1_c1_0.jpg", "day1/2_c1_0.jpg", "day2/1_c2_0.jpg"], "different people"),
-        (["train/a/1.jpg", "query/b/1.jpg", "val/c/1.jpg"], "outside its train, query and gallery"),
-    ],
-)
-def test_unclear_layouts_are_refused(names, message):
-    with pytest.raises(ReidError, match=message):
-        label_files(names, "here")
 
 
 def test_minus_one_is_junk_only_in_the_benchmark(tmp_path):
@@ -126,7 +95,7 @@ def test_leaks_from_train_to_test_are_refused(crops):
     with pytest.raises(ReidError, match="in both train and the test splits"):
         load(manifest(crops, [*test, ("7", 2, "1", "train")]))
     shutil.copy(crops / "7" / "shot 0.JPG", crops / "0")
-    with pytest.raises(ReidError, match=r"trains or trained on them(.|\n)*7/shot 0"):
+    with pytest.raises(ReidError, match=r"one picture under two people(.|\n)*0/shot 0.JPG and .*7/shot 0"):
         load(manifest(crops, [*test, ("0", 0, "1", "train")]))
     with pytest.raises(ReidError, match="no query has another picture"):
         load(manifest(crops, [test[0], ("7", 1, "1", "gallery"), ("1500", 1, "2", "gallery")]))

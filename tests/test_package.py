@@ -16,7 +16,7 @@ from PIL import Image
 
 import reid_keras
 from reid_keras.errors import ReidError
-from reid_keras.runs import DEFAULT_PRESET, PRESETS
+from reid_keras.zoo import DEFAULT_PRESET, PRESETS
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 

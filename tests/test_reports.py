@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from reid_keras.gallery import Gallery
-from reid_keras.reports.page import Picture, Section, Strip, write_page
+from reid_keras.reports.page import Figure, Section, Strip, write_page
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 
@@ -50,7 +50,7 @@ def test_the_report_renders_in_a_browser(trained_run, tmp_path):
 
 def test_users_text_stays_text(tmp_path):
     name = '"><script>x</script><u>y'
-    picture = Picture("data:,", name, name, True, name)
+    picture = Figure("data:,", name, name, True, name)
     write_page(
         tmp_path / "a.html",
         name,
@@ -71,4 +71,4 @@ def test_a_search_report_never_shows_a_file_that_changed(trained_run, tmp_path, 
     files[2].write_bytes(draw_pedestrian(2, 1, 0))
     command("search", f"--gallery={tmp_path}/g", f"--query={files[0]}", f"--report={tmp_path}/r.html")
     page = Page((tmp_path / "r.html").read_text())
-    assert (len(page.links), page.text.count("file gone or changed"), page.text.count("<u>x")) == (3, 2, 4)
+    assert (len(page.links), page.text.count("file gone or changed"), page.text.count("<u>x")) == (2 + 3, 2, 1 + 4)

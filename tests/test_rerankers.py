@@ -12,6 +12,7 @@ from reid_keras.ranking.graph_walk import graph_walk, neighbourhood_size
 from reid_keras.ranking.k_reciprocal import k_reciprocal
 from reid_keras.ranking.neighbours import nearest_neighbours
 from reid_keras.settings import EvaluationSettings
+from reid_keras.vectors import unit
 
 
 def mean_ap(query, gallery, **settings):
@@ -30,7 +31,7 @@ def test_k_reciprocal_equals_the_published_algorithm(seed, people, k1, k2, monke
 @pytest.mark.parametrize("count", [1, 30, 700])
 def test_neighbours_equal_a_sort(rng, count, monkeypatch):
     monkeypatch.setattr(similarity, "_BLOCK_ELEMENTS", 20_000)
-    features = similarity.unit(rng.normal(size=(count, 8)))
+    features = unit(rng.normal(size=(count, 8)))
     found, ordered = nearest_neighbours(features, features, 9), -np.sort(-features @ features.T)
     assert_allclose(found.scores, ordered[:, :9], atol=1e-6)
     assert_allclose(found.scores, np.vecdot(features[:, None], features[found.rows]), atol=1e-6)
@@ -51,7 +52,7 @@ def test_graph_walk_gains_with_few_or_many_images_a_person(seed, shots, gain):
 
 @pytest.mark.parametrize(("shots", "least", "most"), [((1, 3), 3, 4), ((4, 7), 4, 10), ((20, 30), 16, 20)])
 def test_the_neighbourhood_follows_the_images_a_person(rng, shots, least, most):
-    features = similarity.unit(np.concatenate([part.features for part in clustered(rng, 100, shots, 64)]))
+    features = unit(np.concatenate([part.features for part in clustered(rng, 100, shots, 64)]))
     assert least <= neighbourhood_size(nearest_neighbours(features, features, 49).scores) <= most
 
 

@@ -1,5 +1,7 @@
 import io
 import json
+import os
+import re
 import shutil
 import socket
 import subprocess
@@ -8,9 +10,11 @@ import time
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import ROOT
 from google.protobuf import text_format
 from numpy.testing import assert_allclose
 from PIL import ExifTags, Image
+from serving_double import serving
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
@@ -165,3 +169,38 @@ def test_the_real_server(trained_run, local, photos):
                 assert client.compare(*pair).probability == pytest.approx(local.compare(*pair).probability, abs=1e-2)
         finally:
             process.kill()
+
+
+def test_an_empty_batch_has_an_empty_answer(server):
+    none, features = np.empty(0, object), np.empty((0, 3, 512))
+    requests = {
+        "serving_default": {"images": none},
+        "features": {"images": none},
+        "compare": {"first": none, "second": none},
+        "embed_pixels": {"pixels": np.empty((0, 9, 9, 3)), "size": np.empty((0, 2))},
+        "rerank": {"probe": features[:, 0], "candidates": features, "count": []},
+        "affinities": {"left": features, "right": features},
+    }
+    for signature, inputs in requests.items():
+        assert {len(values) for values in server.served.run(signature, inputs).values()} == {0}
+
+
+def test_a_count_past_the_requests_own_candidates_is_invalid_also_when_padded(server, rng):
+    features = np.pad(rng.normal(size=(2, 3, 512)) / 22, ((0, 0), (0, 2), (0, 0)))
+    answer = server.served.run("rerank", {"probe": features[:, 0], "candidates": features, "count": [3, 4]})
+    assert answer["valid"].tolist() == [True, False]
+
+
+def test_older_versions_stay_served(trained_run, tmp_path):
+    shutil.copytree(trained_run / "saved_model", tmp_path / "s", copy_function=os.symlink)
+    (tmp_path / "s" / "2").symlink_to("1")
+    with serving(tmp_path / "s" / "2") as double:
+        assert reid_keras.load(double.urls["rest"] + "/versions/1").feature_size == 512
+        with pytest.raises(ReidError, match="Servable not found"):
+            reid_keras.load(double.urls["grpc"] + "/versions/3")
+
+
+def test_the_manuals_server_is_pinned_and_waits_as_long_as_the_client():
+    manual = (ROOT / "docs" / "serving.md").read_text()
+    assert re.search(r"tensorflow/serving:\d", manual)
+    assert f"--rest_api_timeout_in_ms={transports.TIMEOUT_SECONDS * 1000:.0f}" in manual

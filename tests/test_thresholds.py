@@ -4,21 +4,21 @@ from generated import clustered
 
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import open_set_metrics
-from reid_keras.evaluation.calibration import Calibration
-from reid_keras.ranking.similarity import unit
+from reid_keras.site.calibration import Calibration
+from reid_keras.vectors import unit
 
 
 @pytest.fixture(scope="module")
 def calibration():
     _, people = clustered(np.random.default_rng(1), 300, size=64)
-    return Calibration.fit(people.features, people.identities, "model")
+    return Calibration.fit(people.features, people.cameras, people.identities, "model")
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.1])
 @pytest.mark.parametrize("people", [2, 40, 2000])
 def test_the_rate_of_false_matches_a_search_holds_at_any_gallery_size(rng, calibration, rate, people):
     gallery = unit(clustered(rng, people, size=64)[1].features)
-    nearest = (unit(rng.normal(size=(3000, 64))) @ gallery.T).max(axis=1)
+    nearest = calibration.scores(unit(rng.normal(size=(3000, 64))), gallery).max(axis=1)
     assert rate / 2 < np.mean(nearest > calibration.threshold(rate, len(gallery))) < rate * 2
 
 
@@ -31,7 +31,7 @@ def test_a_calibration_belongs_to_its_model(calibration, tmp_path):
     path = tmp_path / "calibration.json"
     assert Calibration.read(path, "model") is None
     calibration.write(path)
-    assert Calibration.read(path, "model") == calibration
+    assert Calibration.read(path, "model").get_config() == calibration.get_config()
     with pytest.raises(ReidError, match="another model"):
         Calibration.read(path, "other")
     path.write_text("{")

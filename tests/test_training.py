@@ -4,6 +4,7 @@ import re
 import signal
 
 import filelock
+import layouts
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,8 +18,8 @@ from reid_keras.data.decoding import training_crops
 from reid_keras.data.sampler import IdentitySampler
 from reid_keras.data.sources import load_dataset
 from reid_keras.models import build_model, load_model
-from reid_keras.settings import DataSettings
-from reid_keras.training import validation
+from reid_keras.settings import DataSettings, MachineSettings
+from reid_keras.training import validation, warm_start
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.checkpoints import restore_checkpoint, save_checkpoint
 from reid_keras.training.cluster import Cluster
@@ -26,6 +27,7 @@ from reid_keras.training.initial_model import initial_model
 from reid_keras.training.learner import Learner
 from reid_keras.training.objective import loss_weights
 from reid_keras.training.optimizers import WarmupSchedule
+from reid_keras.training.stages import prepare
 from reid_keras.training.step import compile_step
 
 
@@ -97,7 +99,6 @@ def test_a_stopped_run_continues_to_the_same_weights(
 
 KILLED = """
 import os, random, signal, sys, threading
-import numpy as np
 from reid_keras.cli.main import run_command
 savez, moment, writes = np.savez, sys.argv[1], []
 
@@ -178,10 +179,9 @@ def test_a_recipe_fits_on_jax_without_tensorflow_and_loads_back(tiny_flags, tmp_
     path = os.pathsep.join(map(str, [ROOT, ROOT / ".venv" / "jax"]))
     losses = re.findall(r"loss ([\d.]+)", fresh_python(code, "fit", "packed", PYTHONPATH=path))
     assert len(losses) == 4
+    jax_fit.finish(tmp_path / "packed", [f"--cache_dir={cache}"])
     flags = ["--data=synthetic", "--protocol=tiny", "--json", f"--cache_dir={cache}"]
-    before, after = (
-        json.loads(command("evaluate", f"--model={tmp_path}/packed{end}", *flags)) for end in ("", "/trained")
-    )
+    before, after = (json.loads(command("evaluate", f"--model={tmp_path}/packed{end}", *flags)) for end in ("", "/run"))
     assert after["mAP"] > before["mAP"] + 0.05
 
 
@@ -191,7 +191,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tiny_flags, tmp_pa
     assert "diverged to NaN" in message
     assert "Lower --learning_rate" in message
     with np.load(tmp_path / "run" / "checkpoint.npz") as saved:
-        assert all(np.isfinite(saved[key]).all() for key in saved if key.startswith("variable"))
+        assert all(np.isfinite(saved[key]).all() for key in saved if key != "data_id")
     assert not (tmp_path / "run" / "model.keras").exists()
 
 
@@ -280,3 +280,35 @@ def test_the_walk_loss_is_phased_in():
 def test_schedules(decay, rates):
     schedule = WarmupSchedule(1.0, 100, 0.2, decay)
     assert_allclose([schedule(step) for step in (0, 19, 40, 80)], [0.05, 1, *rates], atol=1e-4)
+
+
+def test_a_start_of_another_shape_is_said_aloud_and_mining_uses_its_own_head(
+    trained_run, tiny_flags, command, capsys, monkeypatch, cache
+):
+    command("models")  # So that messages go to the terminal.
+    heads, mine = [], warm_start.mine_negatives
+    monkeypatch.setattr(warm_start, "mine_negatives", lambda head, *rest: heads.append(head) or mine(head, *rest))
+    flags = [f"--init_from={trained_run}", "--architecture=dcsl", "--head_channels=8", "--mine_negatives"]
+    prepare(recipe_of(*tiny_flags, *flags), MachineSettings("float32", str(cache)))
+    assert "has another head" in capsys.readouterr().err
+    assert heads[0].affinities(np.ones((1, 1, 512)), np.ones((1, 1, 512))).shape[1] == 4  # GSRW's groups.
+
+
+def test_a_whitened_start_keeps_its_function_and_is_scored_beside_the_result(tiny_flags, tmp_path, command, rng):
+    flags = [*tiny_flags, "--backbone=alexnet", "--height=64", "--whiten", "--epochs=1"]
+    start = build_model(recipe_of(*flags).model)
+    start.encoder.get_layer("whitening").set_weights([rng.normal(size=(256, 256))])
+    start.head.bias.assign([1.0] * 4)
+    start.save(tmp_path / "model.keras")
+    flags.append(f"--init_from={tmp_path}")
+    assert initial_model(recipe_of(*flags)).fingerprint() == start.fingerprint()
+    assert initial_model(recipe_of(*flags, "--nowhiten")).head.bias.numpy().max() < 0
+
+    viper = layouts.write_viper(tmp_path / "site")
+    more = ["--score_start", f"--teacher={tmp_path}", f"--validate_on={viper}", f"--output_dir={tmp_path}/run"]
+    assert "Before training" in command("train", *flags, *more)
+    assert {"start", "test"} < json.loads((tmp_path / "run" / "metrics.json").read_text()).keys()
+    assert (tmp_path / "run" / "best.npz").exists()
+    assert any(
+        key.startswith("learner/") and key.endswith("conv1/kernel") for key in np.load(tmp_path / "run/checkpoint.npz")
+    )

@@ -4,9 +4,10 @@ from numpy.testing import assert_allclose
 
 from reid_keras.errors import ReidError
 from reid_keras.models import build_model, load_model
-from reid_keras.ranking.similarity import unit
 from reid_keras.settings import ModelSettings
-from reid_keras.training.whitening import whiten, whitening_matrix
+from reid_keras.site.metric import Metric
+from reid_keras.training.whitening import whiten
+from reid_keras.vectors import unit
 
 SETTINGS = ModelSettings(backbone="alexnet", height=32, width=32, whiten=True)
 
@@ -18,7 +19,7 @@ def test_the_matrix_is_the_inverse_root_of_the_padded_scatter(rng, size):
     for row, label in zip(embeddings, labels, strict=True):
         deviation = row - embeddings[labels == label].mean(axis=0)
         scatter += np.outer(deviation, deviation)
-    matrix = whitening_matrix(embeddings, labels)
+    matrix = Metric.within_people(embeddings, labels).matrix()
     assert_allclose(matrix, matrix.T, atol=1e-6)
     assert_allclose(matrix @ (np.eye(size) + size * scatter / scatter.trace()) @ matrix, np.eye(size), atol=1e-5)
 
@@ -36,7 +37,7 @@ def test_the_model_applies_it_and_its_head_keeps_its_mean_logits(rng):
     whiten(model, before, labels)
     after = model(images).numpy()
     assert np.abs(after - before).max() > 0.01
-    assert_allclose(after, unit(before @ whitening_matrix(before, labels)), atol=1e-5)
+    assert_allclose(after, unit(before @ Metric.within_people(before, labels).matrix()), atol=1e-5)
     assert_allclose(mean_logits(after), expected, atol=1e-2)
 
 

@@ -6,15 +6,17 @@ import dataclasses
 import io
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import PurePosixPath
 from typing import IO, Any, ClassVar, NamedTuple
 
 import tensorflow_datasets as tfds
 
-from tfds_builders.source import Source, SourceError
+from reid_keras.source import Source, SourceError
 
 SPLITS = ("train", "query", "gallery")
+
+Counts = tuple[int, int, int]
 
 
 class Record(NamedTuple):
@@ -38,8 +40,8 @@ class Protocol(tfds.core.BuilderConfig):
     family: str = "standard"
     split: int = 0
     single_shot: bool = False
-    official_images: tuple[int, int, int] | None = None
-    official_people: tuple[int, int, int] | None = None
+    official_images: Counts | None = None
+    official_people: Counts | None = None
 
 
 class _OfflineInfo(tfds.core.DatasetInfo):
@@ -78,6 +80,8 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
 
     MANUAL_DOWNLOAD_INSTRUCTIONS = "Get the data set from its authors. manual_dir is its folder or zip file."
     LAYOUT: ClassVar[str]
+    # The protocol for a model that has trained on none of this set. Empty stands for the first.
+    UNSEEN_PROTOCOL: ClassVar[str] = ""
 
     @classmethod
     @abc.abstractmethod
@@ -88,6 +92,17 @@ class BenchmarkBuilder(ReidBuilder, skip_registration=True):
     def recognises(cls, source: Source) -> bool:
         """Whether `source` is meant as a copy of this data set, and not only laid out like one."""
         return cls.locate(source) is not None
+
+    @classmethod
+    def is_meant(cls, source: Source, root: str, nickname: str, images: Sized) -> bool:
+        """Users' own data may be laid out alike. So a copy needs the set's name in its path, or nearly its size.
+
+        `nickname` is a pattern, and `images` are those that the first protocol uses.
+        """
+        path = "/".join(source.path.resolve().parts[-2:]) + f"/{root}"
+        official = sum(cls.BUILDER_CONFIGS[0].official_images or ())
+        is_named = re.search(rf"(?<![a-z])({nickname})(?![a-z])", path, re.IGNORECASE)
+        return bool(is_named) or abs(len(images) - official) < 0.02 * official
 
     @abc.abstractmethod
     def records(self, source: Source, root: str) -> Iterable[tuple[str, Record]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import ClassVar
 
+from reid_keras.source import Source
 from tfds_builders.base import BenchmarkBuilder, Record, parse_name
-from tfds_builders.source import Source
 
 FOLDERS = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
 JUNK_IDENTITY = "-1"

@@ -10,7 +10,7 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else start-up would time the compiler.
     from reid_keras.cli.console import import_tensorflow_quietly
-    from reid_keras.runs import DEFAULT_PRESET
+    from reid_keras.zoo import DEFAULT_PRESET
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="A Python that has torchreid. Without it, only the plain baselines run.")

@@ -1,87 +1,90 @@
 """A twin of a Functional model for inference: its present weights as constants, and each batch norm folded away."""
 
-from collections.abc import Iterator
+import functools
 
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import KerasTensor
 
-from reid_keras.acceleration.twin import StandIn, suits_winograd, winograd_form
+from reid_keras.acceleration.stand_in import StandIn, is_plain_batch_norm, is_plain_convolution, rewired
+from reid_keras.acceleration.transformer import transformer_stand_in
+from reid_keras.acceleration.twin import suits_winograd
+from reid_keras.acceleration.winograd import Winograd
 
 
 class _FrozenConv(StandIn):
     """Convolution, bias and activation in the form that TensorFlow fuses into one kernel."""
 
-    def __init__(self, conv: keras.layers.Conv2D, norm: keras.Layer | None, direct: bool, inline: bool) -> None:
+    def __init__(self, conv: keras.Layer, norm: keras.Layer | None, tiled: Winograd | None, inline: bool) -> None:
         super().__init__(conv)
-        kernel, bias = conv.kernel.numpy(), conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters)
+        self.name = (norm or conv).name
+        self._tiled = tiled
+        self._inline = inline
+        self._dtype_of_arrays = tf.as_dtype(self.compute_dtype).as_numpy_dtype
+        self._plain_kernel = conv.kernel.numpy()
+        bias = conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters)
         if norm:
             scale, shift = _scale_and_shift(norm)
-            kernel, bias = kernel * scale, bias * scale + shift
-        self.tiled = winograd_form(conv) if not direct and suits_winograd(conv) else None
-        dtype = tf.as_dtype(self.compute_dtype).as_numpy_dtype
-        self.bias = bias.astype(dtype)
-        # A matrix product gains nothing from a constant.
-        kernel = self.tiled.transform_kernel(kernel) if self.tiled else kernel
-        self.kernel = tf.cast(kernel, dtype) if self.tiled or not inline else kernel.astype(dtype)
+            self._plain_kernel = self._plain_kernel * scale
+            bias = bias * scale + shift
+        self._bias = bias.astype(self._dtype_of_arrays)
+
+    @functools.cached_property
+    def _kernel(self) -> np.ndarray | tf.Tensor:
+        """Made at the first call: a convolution that only feeds a batch norm is never called without it."""
+        if self._inline and not self._tiled:  # Winograd's products gain nothing from a constant.
+            return self._plain_kernel.astype(self._dtype_of_arrays)
+        with tf.init_scope():
+            kernel = self._tiled.transform_kernel(self._plain_kernel) if self._tiled else self._plain_kernel
+            return tf.cast(kernel, self.compute_dtype)
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        conv, kernel = self.layer, self.kernel
-        if self.tiled:
-            maps = self.tiled.convolve(maps, kernel)
+        conv = self.layer
+        if self._tiled:
+            maps = self._tiled.convolve(maps, self._kernel)
         else:
-            maps = tf.nn.conv2d(maps, kernel, conv.strides, conv.padding.upper())
-        return conv.activation(tf.nn.bias_add(maps, self.bias))
+            maps = tf.nn.conv2d(maps, self._kernel, conv.strides, conv.padding.upper())
+        return conv.activation(tf.nn.bias_add(maps, self._bias))
 
 
 class _FrozenNorm(StandIn):
-    def __init__(self, norm: keras.Layer, folded: bool) -> None:
+    def __init__(self, norm: keras.Layer) -> None:
         super().__init__(norm)
-        self.folded = folded
         self.scale, self.shift = _scale_and_shift(norm)
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return x if self.folded else x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
-
-
-class _FrozenDense(StandIn):
-    def __init__(self, dense: keras.layers.Dense) -> None:
-        super().__init__(dense)
-        self.kernel, self.bias = dense.kernel.numpy(), dense.bias.numpy() if dense.use_bias else 0
-
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return self.layer.activation(x @ self.kernel + self.bias)
+        return x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
 
 
 def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
-    """A convolution that feeds a batch norm must feed nothing else. With `direct`, none takes Winograd's form.
+    """With `direct`, no convolution takes Winograd's form. Layers that it does not know keep their variables.
 
     `inline` kernels are constants of the traced graph, which oneDNN lays out only once. Others are captured tensors,
     which start seconds sooner, since TensorFlow copies a graph many times; saving makes constants of them too.
     """
-    layers = list(_leaves(model))
-    convolutions = {id(layer.output): layer for layer in layers if isinstance(layer, keras.layers.Conv2D)}
-    norm_after = {
-        conv: norm
-        for norm in layers
-        if isinstance(norm, keras.layers.BatchNormalization)
-        and (conv := convolutions.get(id(norm.input)))
-        and conv.activation is keras.activations.linear
-    }
+    convolved_from: dict[KerasTensor, tuple[keras.Layer, KerasTensor]] = {}
 
-    def frozen(layer: keras.Layer) -> keras.Layer:
-        if isinstance(layer, keras.layers.Conv2D):
-            return _FrozenConv(layer, norm_after.get(layer), direct, inline)
-        if isinstance(layer, keras.layers.BatchNormalization):
-            return _FrozenNorm(layer, layer in norm_after.values())
-        return _FrozenDense(layer) if isinstance(layer, keras.layers.Dense) else layer
+    def convolve(conv: keras.Layer, inputs: KerasTensor, norm: keras.Layer | None = None) -> KerasTensor:
+        is_tiled = not direct and suits_winograd(conv, inputs)
+        tiled = Winograd(inputs.shape[1], inputs.shape[2], conv.compute_dtype) if is_tiled else None
+        return _FrozenConv(conv, norm, tiled, inline)(inputs)
 
-    return keras.models.clone_model(model, clone_function=frozen, recursive=True)
+    def frozen(layer: keras.Layer, inputs: KerasTensor) -> KerasTensor | None:
+        if is_plain_convolution(layer):
+            outputs = convolve(layer, inputs)
+            if layer.activation is keras.activations.linear:
+                convolved_from[outputs] = (layer, inputs)
+            return outputs
+        if is_plain_batch_norm(layer, inputs):
+            # The folded form starts from the convolution's input, so any other reader of its output is unaffected.
+            if inputs in convolved_from:
+                return convolve(*convolved_from[inputs], layer)
+            return _FrozenNorm(layer)(inputs)
+        stand_in = transformer_stand_in(layer, inputs)
+        return stand_in.freeze(inline)(inputs) if stand_in else None
 
-
-def _leaves(model: keras.Model) -> Iterator[keras.Layer]:
-    for layer in model.layers:
-        yield from _leaves(layer) if isinstance(layer, keras.Model) else [layer]
+    return rewired(model, frozen)
 
 
 def _scale_and_shift(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:

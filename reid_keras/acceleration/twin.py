@@ -2,19 +2,12 @@
 
 import keras
 import tensorflow as tf
+from keras import KerasTensor
 
 from reid_keras.acceleration import winograd
 from reid_keras.acceleration.hardware import has_gpu
-
-
-class StandIn(keras.Layer):
-    def __init__(self, layer: keras.Layer) -> None:
-        super().__init__(name=layer.name, dtype=layer.dtype_policy)
-        self.layer = layer
-        self.built = True
-
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return self.layer.compute_output_shape(input_shape)
+from reid_keras.acceleration.stand_in import StandIn, is_plain_batch_norm, is_plain_convolution, rewired
+from reid_keras.acceleration.transformer import transformer_stand_in
 
 
 class _FusedBatchNorm(StandIn):
@@ -37,33 +30,48 @@ class _FusedBatchNorm(StandIn):
 
 class _WinogradConv(StandIn):
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        conv, tiled = self.layer, winograd_form(self.layer)
+        conv = self.layer
+        tiled = winograd.Winograd(maps.shape[1], maps.shape[2], conv.compute_dtype)
         outputs = tiled.convolve(maps, tiled.transform_kernel(tf.cast(conv.kernel, maps.dtype)))
         return conv.activation(outputs + tf.cast(conv.bias, maps.dtype) if conv.use_bias else outputs)
 
 
+class _ResizeByProducts(StandIn):
+    """Antialiased resizing has no XLA kernel. It is linear on each axis, so resizing an identity gives its matrix."""
+
+    def __init__(self, layer: keras.layers.Resizing, inputs: KerasTensor) -> None:
+        super().__init__(layer)
+        self._matrices = tuple(
+            tf.image.resize(tf.eye(old)[..., None], (new, old), layer.interpolation, antialias=True)[..., 0].numpy()
+            for old, new in zip(inputs.shape[1:3], (layer.height, layer.width), strict=True)
+        )
+
+    def call(self, pixels: tf.Tensor) -> tf.Tensor:
+        rows, columns = self._matrices
+        return tf.einsum("bywc,xw->byxc", tf.einsum("yh,bhwc->bywc", rows, pixels), columns)
+
+
 def faster_twin(model: keras.Model, direct: bool = False) -> keras.Model:
-    """`model` must have a fixed image size. With `direct`, or on a GPU, its convolutions stay as they are."""
+    """With `direct`, or on a GPU, its convolutions stay as they are."""
 
-    def faster(layer: keras.Layer) -> keras.Layer:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            return _FusedBatchNorm(layer) if len(layer.input.shape) == 4 and not layer.synchronized else layer
-        return _WinogradConv(layer) if not direct and suits_winograd(layer) else layer
+    def faster(layer: keras.Layer, inputs: KerasTensor) -> KerasTensor | None:
+        if is_plain_batch_norm(layer, inputs) and inputs.ndim == 4 and layer.center and not layer.synchronized:
+            return _FusedBatchNorm(layer)(inputs)
+        if not direct and suits_winograd(layer, inputs):
+            return _WinogradConv(layer)(inputs)
+        if type(layer) is keras.layers.Resizing and layer.antialias and None not in inputs.shape[1:]:
+            return _ResizeByProducts(layer, inputs)(inputs)
+        stand_in = transformer_stand_in(layer, inputs)
+        return stand_in(inputs) if stand_in else None
 
-    return keras.models.clone_model(model, clone_function=faster, recursive=True)
+    return rewired(model, faster)
 
 
-def winograd_form(conv: keras.layers.Conv2D) -> winograd.Winograd:
-    _, height, width, _ = conv.input.shape
-    return winograd.Winograd(height, width, conv.compute_dtype)
-
-
-def suits_winograd(layer: keras.Layer) -> bool:
-    if not isinstance(layer, keras.layers.Conv2D):
-        return False
-    _, height, width, channels = layer.input.shape
+def suits_winograd(layer: keras.Layer, inputs: KerasTensor) -> bool:
     return (
-        (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
-        and winograd.pays_off(height, width, channels, layer.compute_dtype)
+        is_plain_convolution(layer)
+        and (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
+        and None not in inputs.shape[1:]
+        and winograd.pays_off(inputs.shape[1], inputs.shape[2], inputs.shape[3], layer.compute_dtype)
         and not has_gpu()
     )

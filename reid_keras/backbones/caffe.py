@@ -1,11 +1,16 @@
 """AlexNet and GoogLeNet as BVLC released them for Caffe, cut where DCSL cuts them. Layers carry Caffe's names."""
 
+from pathlib import Path
+
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
+from reid_keras.backbones.onnx_weights import read_onnx
+from reid_keras.backbones.standardization import standardize
 from reid_keras.layers.pooling import pool_rounding_up
+from reid_keras.settings.backbones import Backbone
 
-_MEAN_PIXEL = (123.0, 117.0, 104.0)
 # Pixels enter unscaled, so an untrained first layer must be this much smaller than the others.
 _PIXEL_DEVIATION = 64
 
@@ -23,10 +28,18 @@ _INCEPTION = {
 }
 
 
+def build(pixels: KerasTensor, record: Backbone, last_stride: int, network: str) -> dict[str, KerasTensor]:
+    centred = standardize(pixels, record)
+    return _alexnet(centred) if network == "alexnet" else _googlenet(centred, last_stride)
+
+
+def read_weights(path: Path, backbone: keras.Model) -> dict[str, np.ndarray]:
+    return read_onnx(path)
+
+
 def _stem(pixels: KerasTensor, filters: int, size: int, stride: int, padding: int, name: str) -> KerasTensor:
-    x = layers.Rescaling(1.0, [-mean for mean in _MEAN_PIXEL], dtype="float32")(pixels)
     start = keras.initializers.VarianceScaling(2 / _PIXEL_DEVIATION**2)
-    x = layers.ZeroPadding2D(padding)(x)
+    x = layers.ZeroPadding2D(padding)(pixels)
     return layers.Conv2D(filters, size, stride, activation="relu", kernel_initializer=start, name=name)(x)
 
 
@@ -42,13 +55,13 @@ def _local_response_norm(x: KerasTensor) -> KerasTensor:
     return x * root * ops.sqrt(root)
 
 
-def alexnet(pixels: KerasTensor, last_stride: int = 1) -> keras.Model:
+def _alexnet(pixels: KerasTensor) -> dict[str, KerasTensor]:
     """`low` is norm1 and `high` norm2: 19 x 9 x 256 for 160 x 80 pixels. It has no last stride to choose."""
     low = _local_response_norm(_stem(pixels, 96, 11, 4, 0, "conv1"))
     # Two convolutions, since a grouped one would make a SavedModel require XLA.
     groups = ops.split(pool_rounding_up(low), 2, axis=3)
     x = layers.Concatenate()([_convolve(group, 128, 5, f"conv2.{index}") for index, group in enumerate(groups)])
-    return keras.Model(pixels, {"low": low, "high": _local_response_norm(x)}, name="alexnet")
+    return {"low": low, "high": _local_response_norm(x)}
 
 
 def _inception(x: KerasTensor, module: str) -> KerasTensor:
@@ -63,7 +76,7 @@ def _inception(x: KerasTensor, module: str) -> KerasTensor:
     )
 
 
-def googlenet(pixels: KerasTensor, last_stride: int = 1) -> keras.Model:
+def _googlenet(pixels: KerasTensor, last_stride: int) -> dict[str, KerasTensor]:
     """`low` is inception_3b and `high` inception_5b. Last stride 1 leaves out pool4: 10 x 5 x 1024 for 160 x 80."""
     x = _local_response_norm(pool_rounding_up(_stem(pixels, 64, 7, 2, 3, "conv1.7x7_s2")))
     x = _local_response_norm(_convolve(_convolve(x, 64, 1, "conv2.3x3_reduce"), 192, 3, "conv2.3x3"))
@@ -72,4 +85,4 @@ def googlenet(pixels: KerasTensor, last_stride: int = 1) -> keras.Model:
         if module in ("3a", "4a") or (module == "5a" and last_stride == 2):
             x = pool_rounding_up(x)
         x = outputs[module] = _inception(x, module)
-    return keras.Model(pixels, {"low": outputs["3b"], "high": x}, name="googlenet")
+    return {"low": outputs["3b"], "high": x}

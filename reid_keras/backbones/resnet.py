@@ -1,11 +1,15 @@
 """ResNets (He et al., CVPR 2016) as torchvision and timm lay them out. Layers carry those libraries' names."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-MEAN_PIXEL = (123.675, 116.28, 103.53)
-PIXEL_DEVIATION = (58.395, 57.12, 57.375)
+from reid_keras.backbones.standardization import standardize
+from reid_keras.backbones.tensor_files import read_safetensors
+from reid_keras.settings.backbones import Backbone
+
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
 
@@ -30,10 +34,9 @@ def _block(x: KerasTensor, width: int, stride: int, bottleneck: bool, name: str)
     return layers.Activation("relu", name=f"{name}.out")(layers.Add(name=f"{name}.add")([x, y]))
 
 
-def resnet(depth: int, pixels: KerasTensor, last_stride: int) -> keras.Model:
+def build(pixels: KerasTensor, record: Backbone, last_stride: int, depth: int) -> dict[str, KerasTensor]:
     """`low` is the second stage, at an eighth of the input's size; `high` is the last."""
-    scale = 1 / np.array(PIXEL_DEVIATION)
-    x = layers.Rescaling(scale.tolist(), (-scale * MEAN_PIXEL).tolist(), dtype="float32", name="standardize")(pixels)
+    x = standardize(pixels, record)
     x = layers.Activation("relu", name="relu")(_convolve(x, 64, 7, 2, "conv1", "bn1"))
     # Zeros pad a maximum correctly here, since nothing is negative after the ReLU.
     x = layers.MaxPooling2D(3, 2, name="maxpool")(layers.ZeroPadding2D(1, name="maxpool.pad")(x))
@@ -42,4 +45,13 @@ def resnet(depth: int, pixels: KerasTensor, last_stride: int) -> keras.Model:
         for block in range(blocks):
             x = _block(x, 64 << stage, 1 if block else stride, depth >= 50, f"layer{stage + 1}.{block}")
         stages.append(x)
-    return keras.Model(pixels, {"low": stages[1], "high": stages[3]}, name=f"resnet{depth}")
+    return {"low": stages[1], "high": stages[3]}
+
+
+def read_weights(path: Path, backbone: keras.Model) -> dict[str, np.ndarray]:
+    """Reads a .safetensors file with torchvision's names, and leaves out its classifier."""
+    return {
+        name: tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
+        for name, tensor in read_safetensors(path).items()
+        if not name.startswith("fc.") and not name.endswith("num_batches_tracked")
+    }

@@ -1,68 +1,50 @@
-"""ImageNet weights: where they come from, and loading them strictly."""
+"""Finds a backbone's pretrained weights, and loads them strictly."""
 
 from pathlib import Path
 
 import huggingface_hub
 import keras
 import numpy as np
-import safetensors.numpy
 
-from reid_keras.backbones.onnx_weights import read_onnx
+from reid_keras.backbones import backbone_module
+from reid_keras.backbones.tensor_files import named_weights
 from reid_keras.errors import ReidError, listing
-
-# torchvision's first ImageNet weights (BSD-3-Clause), which published re-ID figures start from.
-HUB_REPOSITORIES = {f"resnet{depth}": f"timm/resnet{depth}.tv_in1k" for depth in (18, 34, 50)}
-
-ONNX_ZOO_MODELS = {"alexnet": "bvlcalexnet", "googlenet": "inception-v1"}
-
-_TORCH_NAMES = {
-    "bias": "bias",
-    "kernel": "weight",
-    "gamma": "weight",
-    "beta": "bias",
-    "moving_mean": "running_mean",
-    "moving_variance": "running_var",
-}
+from reid_keras.settings.backbones import BACKBONES
+from reid_keras.settings.training import PRETRAINED
 
 
 def find_weights(backbone: str, source: str) -> Path | None:
-    """The local file for `source`, which is `imagenet`, `none` or a path."""
+    """The local file for `source`, which is `pretrained`, `none` or a path."""
     if source == "none":
         return None
-    if source != "imagenet":
+    if source != PRETRAINED:
         path = Path(source).expanduser()
         if not path.is_file():
-            raise ReidError(f"--backbone_weights={source} is not a file. Give a file, `imagenet` or `none`.")
+            raise ReidError(f"--backbone_weights={source} is not a file. Give a file, `pretrained` or `none`.")
         return path
-    if backbone in ONNX_ZOO_MODELS:
+    weights = BACKBONES[backbone].weights
+    if not weights.revision:
         raise ReidError(
-            f"--backbone={backbone} has no weights to download. Get {ONNX_ZOO_MODELS[backbone]} from the ONNX model "
-            "zoo and give it as --backbone_weights=FILE.onnx, or give --backbone_weights=none."
+            f"--backbone={backbone} has no weights to download. Get {weights.source} and give it as "
+            "--backbone_weights=FILE, or give --backbone_weights=none."
         )
-    repository = HUB_REPOSITORIES[backbone]
-    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
     try:
-        return Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, "model.safetensors")
-        )
+        # Given a commit that is in its cache, the client makes no request.
+        return Path(huggingface_hub.hf_hub_download(weights.source, "model.safetensors", revision=weights.revision))
     except Exception as error:  # The hub's client passes on whatever its transport raises.
         raise ReidError(
-            f"Cannot download {repository} from Hugging Face ({type(error).__name__}). Check the connection, "
+            f"Cannot download {weights.source} from Hugging Face ({type(error).__name__}). Check the connection, "
             "or fetch its model.safetensors elsewhere and give it as --backbone_weights=FILE."
         ) from error
 
 
-def load_backbone_weights(backbone: keras.Model, source: str = "imagenet") -> None:
+def load_backbone_weights(backbone: keras.Model, source: str = PRETRAINED) -> None:
     """Sets every weight of `backbone`, or none: a missing, surplus or misshapen tensor is an error."""
     path = find_weights(backbone.name, source)
     if path is None:
         return
-    tensors = (read_onnx if backbone.name in ONNX_ZOO_MODELS else _read_safetensors)(path)
-    variables = {
-        f"{layer.name}.{_TORCH_NAMES[variable.name]}": variable
-        for layer in backbone.layers
-        for variable in layer.weights
-    }
+    tensors = backbone_module(backbone.name).read_weights(path, backbone)
+    variables = named_weights(backbone)
     faults = [f"{name} is missing" for name in variables if name not in tensors]
     for name, tensor in tensors.items():
         if name not in variables:
@@ -77,13 +59,10 @@ def load_backbone_weights(backbone: keras.Model, source: str = "imagenet") -> No
         variable.assign(tensors[name].astype(np.float32))
 
 
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
-    try:
-        tensors = safetensors.numpy.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise ReidError(f"Cannot read {path} ({error}). --backbone_weights takes a whole .safetensors file.") from error
-    return {
-        name: tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
-        for name, tensor in tensors.items()
-        if not name.startswith("fc.") and not name.endswith("num_batches_tracked")
-    }
+def copy_backbone_weights(backbone: keras.Model, source: keras.Model) -> None:
+    """Takes the weights of the same backbone, which may have been built for another size of picture."""
+    arrays = {name: variable.numpy() for name, variable in named_weights(source).items()}
+    if BACKBONES[backbone.name].has_tokens:
+        arrays = backbone_module(backbone.name).resize_weights(arrays, source, backbone)
+    for name, variable in named_weights(backbone).items():
+        variable.assign(arrays[name])

@@ -73,6 +73,8 @@ class Arguments:
         name, value, where = flag.name, flag.value, flag.origin and f"{flag.origin}: "
         if value is None and name not in self._values and name.removeprefix("no") in self._values:
             name, value = name.removeprefix("no"), "false" if self._values[name[2:]].boolean else None
+        if name == "resume":
+            raise ReidError(f"{where}--resume is not needed. Run the same command again, and it continues.")
         if name not in self._values:
             close = difflib.get_close_matches(name, list(self._values), 1)
             raise ReidError(

@@ -11,6 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from reid_keras.errors import printable
 from reid_keras.evaluation.metrics import METRICS
 
 # Keras imports these if it can, for sound and for plots. That takes a fifth of a command's start-up.
@@ -78,3 +79,14 @@ def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
             print(f"  True at false matches a {unit}: {', '.join(found) or 'too few images to tell'}")
     if last.get("synthetic"):
         print("These people are synthetic: the scores show that the tools work, not how accurate a model is.")
+
+
+def print_sets(results: Mapping[str, Mapping[str, Any]]) -> None:
+    """A table with a row for each data set, in percent."""
+    print(f"{'splits':>6}" + "".join(f"{metric:>8}" for metric in METRICS) + "  deviation of top1  protocol")
+    for path, result in results.items():
+        splits = result.get("splits", [result])
+        scores = "".join(f"{100 * result[key]:8.2f}" for key in METRICS)
+        deviation = f"{100 * result['deviation']['top1']:.2f}" if len(splits) > 1 else ""
+        protocol = splits[0]["protocol"].removesuffix("_0")
+        print(f"{len(splits):6}{scores}{deviation:>19}  {protocol} ({printable(path)})")

@@ -1,34 +1,46 @@
 """Writes the features of every image in a folder to an .npz file."""
 
 import dataclasses
+import logging
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.model_flags import ModelFlags, ready_for
-from reid_keras.data.image_files import find_images, people_by_folder
+from reid_keras.cli.picture_flags import LabelFlags, PatternFlags
+from reid_keras.data.pictures import relabelled
+from reid_keras.data.reader import read_pictures
+from reid_keras.errors import listing
 from reid_keras.files import check_writable
 from reid_keras.inference.embeddings_file import write_embeddings
 from reid_keras.inference.loading import load_extractor
 from reid_keras.settings import MachineSettings
 from reid_keras.settings.options import Settings, option
+from reid_keras.zoo import DEFAULT_PRESET
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class EmbedFlags(Settings):
-    images: str = option("", "An image, or a folder searched with its subfolders.")
+    images: str = option("", "An image, a folder with its subfolders, a zip file or a CSV manifest.")
     output: str = option("", "The .npz file to write.")
 
 
-FLAGS = (EmbedFlags, ModelFlags, MachineSettings)
+FLAGS = (EmbedFlags, LabelFlags, PatternFlags, ModelFlags, MachineSettings)
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("model", "images", "output")
-    flags = arguments.read(EmbedFlags)
-    paths, output = find_images(flags.images), Path(flags.output).expanduser()
+    arguments.require("images", "output")
+    flags, chosen = arguments.read(EmbedFlags), arguments.read(ModelFlags)
+    labels = arguments.read(LabelFlags).as_picture()
+    found = read_pictures(flags.images, arguments.read(PatternFlags).name_pattern, people="unused")
+    pictures = [relabelled(picture, labels) for picture in found]
+    output = Path(flags.output).expanduser()
     check_writable(output, "output", ".npz")
-    chosen, people = arguments.read(ModelFlags), people_by_folder(paths, flags.images)
-    ready_for(chosen.model)
-    model = load_extractor(chosen.model, arguments.read(MachineSettings).precision, chosen.flip_average)
-    write_embeddings(output, paths, people, model.stream(paths), model.feature_size, model.model_id)
-    print(f"Wrote the features of {len(paths):,} images to {output}")
+    name = chosen.model or DEFAULT_PRESET
+    ready_for(name)
+    model = load_extractor(name, arguments.read(MachineSettings).precision, chosen.flip_average)
+    flaws = write_embeddings(output, pictures, model)
+    if flawed := [f"{picture.path}: {flaw}" for picture, flaw in zip(pictures, flaws, strict=True) if flaw]:
+        log.warning(f"{len(flawed):,} pictures are no crops of a person:{listing(flawed)}")
+    print(f"Wrote the features of {len(pictures):,} images to {output}")

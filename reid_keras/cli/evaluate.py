@@ -1,4 +1,4 @@
-"""Scores a model on a data set (--model and --data), or a features file (--features)."""
+"""Scores a model on a data set (--model and --data) or on several (--unseen), or a features file (--features)."""
 
 import dataclasses
 import json
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import print_scores
-from reid_keras.cli.model_flags import ModelFlags, data_of_run, load_engine, run_flags
+from reid_keras.cli.console import print_scores, print_sets
+from reid_keras.cli.model_flags import ModelFlags, data_of_run, find_run, load_engine, run_flags
 from reid_keras.cli.split_flags import SplitFlags
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import evaluate, open_set_metrics, read_features, write_features
@@ -18,10 +18,14 @@ from reid_keras.files import check_writable
 from reid_keras.settings import DataSettings, EvaluationSettings, MachineSettings
 from reid_keras.settings.flagfile import Flag
 from reid_keras.settings.options import Settings, option
+from reid_keras.settings.training import paths
 
 
 @dataclasses.dataclass(frozen=True)
 class EvaluateFlags(Settings):
+    unseen: str = option(
+        "", "Data sets, separated by commas, that the model never saw. Each is scored on all its splits."
+    )
     features: str = option("", "An .npz file of features to score. With --model, that model's head compares them.")
     save_features: str = option("", "An .npz file to write the model's features to.")
     json: bool = option(False, "Print one JSON object and nothing else.")
@@ -34,6 +38,9 @@ _REMEMBERED = ("score", "shortlist", "anchor_walk", "ap")
 
 def run(arguments: Arguments) -> None:
     flags, model = arguments.read(EvaluateFlags), arguments.read(ModelFlags).model
+    if flags.unseen:
+        _score_unseen(arguments, flags)
+        return
     if not flags.features and not model:
         raise ReidError("Nothing to score. Give --model=RUN, or --features=FILE.npz.")
     if flags.features and (arguments.read(DataSettings).data or flags.save_features):
@@ -49,10 +56,7 @@ def run(arguments: Arguments) -> None:
     if flags.features:
         result = _score_file(arguments, flags, settings)
     else:
-        results = [
-            _score_model(arguments, flags, settings, data) for data in splits.each(data_of_run(arguments, first_split))
-        ]
-        result = over_splits(results) if len(results) > 1 else results[0]
+        result = _score_model(arguments, flags, settings, splits.each(data_of_run(arguments, first_split)))
     if flags.json:
         print(json.dumps(result))
     else:
@@ -77,17 +81,40 @@ def _score_file(arguments: Arguments, flags: EvaluateFlags, settings: Evaluation
 
 
 def _score_model(
-    arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings, data: DataSettings
+    arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings, splits: list[DataSettings]
 ) -> dict[str, Any]:
     output = Path(flags.save_features).expanduser()
     if flags.save_features:
         check_writable(output, "save_features", ".npz")
-    engine = load_engine(arguments, data.split)
+    engine = load_engine(arguments, splits[0].split)
     from reid_keras.data.sources import load_dataset
-    from reid_keras.inference.scoring import embed_test_set, score_features
+    from reid_keras.inference.scoring import FeatureCache, embed_test_set, score_features
 
-    dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.model.lineage)
-    features = embed_test_set(engine, dataset)
-    if flags.save_features:
-        write_features(output, *features, engine.model.fingerprint(), dataset.single_shot)
-    return score_features(engine, dataset, features, {"asked": settings})[0]["asked"]
+    cache = FeatureCache(engine)
+    results = []
+    for data in splits:
+        if find_run(arguments, data.split) != find_run(arguments, splits[0].split):
+            engine = load_engine(arguments, data.split)
+        dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.lineage)
+        is_shared = len(splits) > 1 and engine is cache.model
+        features = cache.test_set(dataset) if is_shared else embed_test_set(engine, dataset)
+        if flags.save_features:
+            write_features(output, *features, engine.model_id, dataset.single_shot)
+        results.append(score_features(engine, dataset, features, {"asked": settings})[0]["asked"])
+    return over_splits(results) if len(results) > 1 else results[0]
+
+
+def _score_unseen(arguments: Arguments, flags: EvaluateFlags) -> None:
+    if flags.features or flags.save_features or arguments.read(DataSettings) != DataSettings():
+        raise ReidError("--unseen chooses the data and its splits. Leave out --data, --split and the features flags.")
+    for path in paths(flags.unseen):
+        DataSettings(path).located("unseen")
+    engine = load_engine(arguments)
+    from reid_keras.inference.unseen import score_unseen
+
+    cache_dir = arguments.read(MachineSettings).cache_dir
+    results = score_unseen(engine, paths(flags.unseen), arguments.read(EvaluationSettings), cache_dir)
+    if flags.json:
+        print(json.dumps(results))
+    else:
+        print_sets(results)

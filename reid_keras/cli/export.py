@@ -7,13 +7,14 @@ from pathlib import Path
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.cli.model_flags import ModelFlags
-from reid_keras.data.image_files import find_images
+from reid_keras.data.reader import read_pictures
 from reid_keras.errors import ReidError
 from reid_keras.files import check_writable
 from reid_keras.runs import Run
 from reid_keras.settings.options import Settings, option
 
 _SUFFIXES = {"saved_model": "", "onnx": ".onnx", "int8": ".tflite", "compact": ""}
+_PACKAGES = {"onnx": ("tf2onnx", "onnxruntime"), "int8": ("ai_edge_litert",)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ def run(arguments: Arguments) -> None:
     _check(flags, output)
     if flags.format == "int8":
         arguments.require("images")
-        crops = find_images(flags.images)
+        crops = read_pictures(flags.images, people="unused")
     import_tensorflow_quietly()
     from reid_keras.export import compact, int8_file, onnx_file, saved_model
     from reid_keras.inference.engine import Engine
@@ -65,5 +66,5 @@ def _check(flags: ExportFlags, output: Path) -> None:
     if output.exists():
         raise ReidError(f"--output={output} exists. Give a new name.")
     check_writable(output, "output", _SUFFIXES[flags.format])
-    if flags.format == "onnx" and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
-        raise ReidError("--format=onnx needs more packages. Run: pip install 'reid-keras[onnx]'")
+    if not all(map(importlib.util.find_spec, _PACKAGES.get(flags.format, ()))):
+        raise ReidError(f"--format={flags.format} needs more packages. Run: pip install 'reid-keras[{flags.format}]'")

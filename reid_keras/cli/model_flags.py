@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.errors import ReidError
-from reid_keras.runs import DEFAULT_PRESET, Run, is_server, split_folder
+from reid_keras.runs import Run, is_server, split_folder
 from reid_keras.settings import DataSettings, MachineSettings
 from reid_keras.settings.flagfile import read_flagfile
 from reid_keras.settings.options import Settings, option
+from reid_keras.zoo import DEFAULT_PRESET
 
 if TYPE_CHECKING:
     from reid_keras.inference.engine import Engine
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class ModelFlags(Settings):
-    model: str = option("", f"A run's folder, or the preset {DEFAULT_PRESET}. For embed, also a server's URL.")
+    model: str = option("", f"A run's folder, or a preset such as {DEFAULT_PRESET}. For embed, also a server's URL.")
     flip_average: bool | None = option(None, "Average with the mirror image. By default, as the run was set up.")
 
 
@@ -32,14 +33,14 @@ def ready_for(model: str) -> None:
 def load_engine(arguments: Arguments, split: int | None = None) -> "Engine":
     flags, machine = arguments.read(ModelFlags), arguments.read(MachineSettings)
     arguments.require("model")
-    run = _run(arguments, split)
+    run = find_run(arguments, split)
     import_tensorflow_quietly()
     from reid_keras.inference.engine import Engine
 
     return Engine.load(run.folder, machine.precision, flags.flip_average)
 
 
-def _run(arguments: Arguments, split: int | None) -> Run:
+def find_run(arguments: Arguments, split: int | None) -> Run:
     """--model, or if that holds a run for each split, the one for `split`."""
     model = arguments.read(ModelFlags).model
     return Run.trained(model if split is None else split_folder(model, split, if_present=True))
@@ -47,7 +48,7 @@ def _run(arguments: Arguments, split: int | None) -> Run:
 
 def run_flags(arguments: Arguments, split: int | None = None) -> dict[str, str]:
     """What the run was trained with, if its flags.cfg is still beside the model."""
-    path = _run(arguments, split).flags
+    path = find_run(arguments, split).flags
     return {flag.name: flag.value or "" for flag in read_flagfile(path)} if path.is_file() else {}
 
 
@@ -59,4 +60,6 @@ def data_of_run(arguments: Arguments, split: int | None = None) -> DataSettings:
     data = data.replace(data=data.data or own["data"]).located()
     if data.data == own.get("data") and data.split is None and "split" in own and split is None:
         data = data.replace(split=int(own["split"]))
+    if data.data == own.get("data") and not data.name_pattern:
+        data = data.replace(name_pattern=own.get("name_pattern", ""))
     return data

@@ -55,5 +55,8 @@ def run(arguments: Arguments) -> None:
 def print_results(metrics: dict[str, Any], folder: Path) -> None:
     if "validation" in metrics:
         print_scores("Held-out training people", metrics["validation"])
+    if "start" in metrics:
+        print_scores("Before training", metrics["start"])
+        print("After training:")
     print_scores(metrics["test"]["none"]["protocol"], metrics["test"])
     print(f"The results are in {folder}")

@@ -17,9 +17,9 @@ from reid_keras.data.records import Dataset, Records
 from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
 from reid_keras.settings import DataSettings
+from reid_keras.source import Source, SourceError
 from tfds_builders import BENCHMARKS
 from tfds_builders.base import SPLITS, Record
-from tfds_builders.source import Source, SourceError
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from reid_keras.data.image_files import Encoded
+from reid_keras.data.image_files import Encoded, UndecodableError
 from reid_keras.data.records import Records
 
 Size = tuple[int, int]
@@ -42,7 +42,10 @@ def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
 
 def decode_batch(images: Encoded, size: Size) -> tf.Tensor:
     """Float32 pixels [n, *size, 3]."""
-    return _batch_decoder(size)(_strings(images))
+    try:
+        return _batch_decoder(size)(_strings(images))
+    except tf.errors.InvalidArgumentError as error:
+        raise UndecodableError("Some images cannot be decoded. Save them again as JPEG or PNG.") from error
 
 
 @functools.cache

@@ -1,9 +1,9 @@
-"""Finds users' image files, and reads them into a form that the decoder shows as a viewer would."""
+"""Reads users' images into a form that the decoder shows as a viewer would."""
 
+import functools
 import hashlib
 import io
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import SupportsBytes
@@ -11,89 +11,119 @@ from typing import SupportsBytes
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from reid_keras.data.pictures import ImageLike
 from reid_keras.errors import ReidError, listing
+from reid_keras.source import Source, SourceError
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 MAX_PIXELS = 25_000_000
 MAX_BYTES = 4 * MAX_PIXELS
+# Of a 16-bit picture, the high bytes must reach this level and span this range to be the picture itself.
+DEEP_MIN_PEAK = 128
+DEEP_MIN_RANGE = 32
+PNG_BIT_DEPTH = 24  # The place of that byte in the file.
 
 UNDECODABLE = "cut short or damaged"
 
 Encoded = Sequence[SupportsBytes] | np.ndarray
 
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "DIB", "WEBP", "AVIF", "GIF", "TIFF", "JPEG2000", "PPM", "PCX", "QOI", "TGA")
 _CHUNK_FILES = 1024
 _CHUNK_BYTES = 2**26
 
 
-def find_images(path: str | Path, flag: str = "images", required: bool = True) -> list[str]:
-    """The file `path`, or the images in and below the folder `path`, sorted. Hidden files are passed over."""
-    root = Path(os.path.abspath(Path(path).expanduser()))
-    if root.is_file():
-        return [str(root)]
-    if not root.is_dir():
-        if not required:
-            return []
-        raise ReidError(f"--{flag}={path} does not exist. Give an image or a folder of images.")
-
-    def unreadable(error: OSError) -> None:
-        raise error
-
-    found = []
-    for folder, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
-        here = Path(folder).resolve()
-        folders[:] = [
-            name
-            for name in folders
-            # A link back to a folder above would never end.
-            if name[0] != "." and name != "__MACOSX" and not here.is_relative_to(Path(folder, name).resolve())
-        ]
-        found += [os.path.join(folder, name) for name in files if name[0] != "." and name.lower().endswith(SUFFIXES)]
-    if required and not found:
-        raise ReidError(f"--{flag}={path} holds no images. Expected files that end in {', '.join(SUFFIXES)}.")
-    return sorted(found)
+class UndecodableError(ReidError):
+    """The decoder refused one of a batch of images."""
 
 
-def people_by_folder(paths: list[str], root: str | Path) -> list[str]:
-    """For each of `find_images(root)`, the subfolder of `root` that it is in, if any."""
-    start = len(os.path.join(os.path.abspath(Path(root).expanduser()), ""))
-    return [path[start:].split(os.sep)[0] if os.sep in path[start:] else "" for path in paths]
+def image_bytes(image: ImageLike) -> bytes:
+    """A file's content as it is, or pixels as an encoded file. Raises ValueError, with the reason, if it cannot."""
+    if isinstance(image, str | os.PathLike):
+        return read_file(os.path.expanduser(image))
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if not isinstance(image, Image.Image):
+        image = _from_array(image)
+    _check_pixels(image)
+    encoded = io.BytesIO()
+    try:
+        upright_rgb(image).save(encoded, "BMP")  # Little more than a copy.
+    except OSError as error:
+        raise ValueError(UNDECODABLE) from error
+    return encoded.getvalue()
 
 
-def file_digest(path: str | Path) -> bytes:
+def digest(content: bytes) -> bytes:
     """Identifies a picture by its content."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:16]
+    return hashlib.sha256(content).digest()[:16]
 
 
-def read_image(path: str | Path) -> bytes:
-    return plain_image(read_file(path))
+def read_image(image: ImageLike) -> bytes:
+    """What the decoder takes. Raises as `image_bytes` does."""
+    content = image_bytes(image)
+    return content if isinstance(image, Image.Image | np.ndarray) else plain_image(content)
 
 
 def read_file(path: str | Path) -> bytes:
-    """Raises ValueError, with the reason, for a file that cannot be used."""
+    """`path` may lead into a zip file, as in `crops.zip/ann/1.jpg`. Raises as `image_bytes` does."""
     try:
-        _check_size(os.path.getsize(path))
-        return Path(path).read_bytes()
+        with open(path, "rb") as file:
+            _check_size(os.fstat(file.fileno()).st_size)
+            return file.read()
     except OSError as error:
-        raise ValueError(error.strerror) from error
+        archive = next((parent for parent in Path(path).parents if parent.is_file()), None)
+        if archive is None:
+            raise ValueError(error.strerror) from error
+    try:
+        source = _opened_archive(archive, archive.stat().st_ctime_ns)
+        return source.read(Path(path).relative_to(archive).as_posix(), MAX_BYTES + 1)
+    except SourceError as error:
+        raise ValueError("missing or damaged in the archive") from error
 
 
-def plain_image(encoded: bytes) -> bytes:
-    """Plain JPEG and PNG pass unchanged. Anything else is turned upright and into RGB. Raises as `read_file` does."""
+@functools.lru_cache(4)
+def _opened_archive(path: Path, changed: int) -> Source:
+    return Source(path)
+
+
+def open_image(encoded: bytes) -> Image.Image:
+    """Reads only the header. Raises as `image_bytes` does."""
     _check_size(len(encoded))
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(encoded), formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            upright = "exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            if upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L"):
-                return encoded
-            return _as_png(upright_rgb(image))
-    except Image.DecompressionBombError as error:
+        image = Image.open(io.BytesIO(encoded), formats=_FORMATS)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ValueError(f"more than {MAX_PIXELS:,} pixels") from error
     except (OSError, SyntaxError) as error:
         raise ValueError("empty, cut short or no image") from error
+    _check_pixels(image)
+    return image
+
+
+def plain_image(encoded: bytes) -> bytes:
+    """Plain JPEG and PNG pass unchanged. Anything else is turned upright and into RGB. Raises as `image_bytes` does."""
+    image = open_image(encoded)
+    try:
+        if image.format == "PNG" and encoded[PNG_BIT_DEPTH] == 16 and not image.mode.startswith("I"):
+            _check_high_bytes(np.asarray(image.convert("RGB")))  # Pillow keeps only those of a colour picture.
+        upright = "exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        if upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L"):
+            return encoded
+        converted = io.BytesIO()
+        upright_rgb(image).save(converted, "PNG", compress_level=1)
+        return converted.getvalue()
+    except (OSError, SyntaxError) as error:
+        raise ValueError("empty, cut short or no image") from error
+
+
+def seems_whole(encoded: bytes) -> bool:
+    """Whether a file has a header and its end, without decoding it."""
+    try:
+        image = open_image(encoded)
+    except ValueError:
+        return False
+    if image.format == "JPEG":
+        end_of_image, start_of_scan = encoded.rfind(b"\xff\xd9"), encoded.rfind(b"\xff\xda")
+        return end_of_image > start_of_scan
+    return image.format != "PNG" or encoded.rfind(b"IEND") > 0
 
 
 def in_chunks(images: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:
@@ -117,20 +147,46 @@ def refuse_faults(faults: dict[str, str]) -> None:
         raise ReidError(f"{len(lines):,} images cannot be used. Restore or remove them:{listing(lines, len(lines))}")
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"larger than {MAX_BYTES:,} bytes")
-
-
 def upright_rgb(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit grey to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_in_8_bits(np.asarray(image)))
+    if image.mode == "P":
+        image = image.convert("RGBA")  # Straight to RGB, Pillow warns of a palette's transparency.
     return image.convert("RGB")
 
 
-def _as_png(image: Image.Image) -> bytes:
-    encoded = io.BytesIO()
-    image.save(encoded, "PNG", compress_level=1)
-    return encoded.getvalue()
+def _from_array(pixels: object) -> Image.Image:
+    if not isinstance(pixels, np.ndarray):
+        raise ValueError(f"{type(pixels).__name__}, not a path, bytes, a Pillow image or an array")
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise ValueError(f"{pixels.dtype} of shape {pixels.shape}, not uint8 RGB [height, width, 3] or grey")
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _in_8_bits(values: np.ndarray) -> np.ndarray:
+    """Grey values that are plainly 8-bit, or plainly 16-bit. Others, such as 12-bit ones, state no scale."""
+    is_whole = (values == np.floor(values)).all() and values.min() >= 0
+    if is_whole and values.max() <= 255:
+        return values.astype(np.uint8)
+    if not is_whole or values.max() > 65535:
+        raise ValueError("its values have no known scale; save it with 8 bits a channel")
+    high, low = np.divmod(values.astype(np.uint16), 256)
+    if not (low == high).all():  # If they are, it was made from an 8-bit picture.
+        _check_high_bytes(high)
+    return high.astype(np.uint8)
+
+
+def _check_high_bytes(high: np.ndarray) -> None:
+    if high.max() < DEEP_MIN_PEAK or np.ptp(high) < DEEP_MIN_RANGE:
+        raise ValueError("its values fill little of their 16 bits; save it with 8 bits a channel")
+
+
+def _check_pixels(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(f"more than {MAX_PIXELS:,} pixels")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"larger than {MAX_BYTES:,} bytes")

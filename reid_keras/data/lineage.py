@@ -21,6 +21,10 @@ class Lineage:
     def configs(self) -> list[str]:
         return sorted({config for config, _ in self.stages})
 
+    @property
+    def benchmarks(self) -> set[str]:
+        return {config.split("/")[0] for config in self.configs}
+
     def __or__(self, other: Self) -> Self:
         return type(self)(self.stages | other.stages, self.pictures | other.pictures)
 

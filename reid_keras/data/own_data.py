@@ -1,68 +1,74 @@
-"""A user's own folder, zip file or CSV manifest. It is read afresh each time, so no copy can go stale."""
+"""A user's own pictures as a data set. They are read afresh each time, so no copy can go stale."""
 
-import os
-from collections.abc import Callable, Collection
-from pathlib import Path
+import logging
+from collections.abc import Collection
 
 import numpy as np
 from tqdm import tqdm
 
 from reid_keras.data import image_files
 from reid_keras.data.checks import checked_records
-from reid_keras.data.folder_labels import label_files
-from reid_keras.data.manifest import SPLITS, Row, read_manifest
-from reid_keras.data.records import Dataset
-from reid_keras.data.splitting import make_split
+from reid_keras.data.pictures import Picture
+from reid_keras.data.records import Dataset, Records
+from reid_keras.data.splitting import check_one_person_a_picture, draw_queries, make_split
 from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
-from tfds_builders.source import Source, SourceError
+
+log = logging.getLogger(__name__)
 
 OWN = "own data"
 
 
-def load_manifest(path: Path, spool: Spool, seed: int, trained_pictures: Collection[int]) -> Dataset:
-    """Paths are relative to the manifest's folder."""
-    rows = [row._replace(path=os.path.abspath(path.parent / row.path)) for row in read_manifest(path)]
-    return _load(rows, image_files.read_file, spool, seed, trained_pictures)
-
-
-def load_folder(source: Source, spool: Spool, seed: int, trained_pictures: Collection[int]) -> Dataset:
-    def read(path: str) -> bytes:
-        if not source.is_archive:
-            return image_files.read_file(path)
-        try:
-            return source.read(path.removeprefix(root), image_files.MAX_BYTES + 1)
-        except SourceError as error:
-            raise ValueError("damaged in the archive") from error
-
-    root = f"{os.path.abspath(source.path)}/"
-    names = [name for name in source.names if name.lower().endswith(image_files.SUFFIXES)]
-    rows = [row._replace(path=root + row.path) for row in label_files(names, source.path)]
-    return _load(rows, read, spool, seed, trained_pictures)
-
-
-def _load(
-    rows: list[Row], read: Callable[[str], bytes], spool: Spool, seed: int, trained_pictures: Collection[int]
-) -> Dataset:
-    rows.sort()
+def load_records(pictures: list[Picture], spool: Spool) -> Records:
+    """Reads and checks the pictures' files."""
     faults: dict[str, str] = {}
 
     def content(path: str) -> bytes:
         try:
-            return read(path)
+            return image_files.read_file(path)
         except ValueError as error:
             faults[path] = str(error)
             return b""
 
-    shown = tqdm(rows, "Reading", unit="img", leave=False, delay=1, disable=None)
-    records = checked_records(((content(row.path), row.path, row.identity, row.camera) for row in shown), spool, faults)
+    shown = tqdm(pictures, "Reading", unit="img", leave=False, delay=1, disable=None)
+    files = ((content(str(each.image)), str(each.image), each.person, each.camera) for each in shown)
+    records = checked_records(files, spool, faults)
     image_files.refuse_faults(faults)
-    splits = np.array([row.split for row in rows])
+    return records
+
+
+def load_own(pictures: list[Picture], spool: Spool, seed: int, trained_pictures: Collection[int]) -> Dataset:
+    if unused := sorted({key for picture in pictures for key in picture.metadata}):
+        log.warning(f"The columns {', '.join(map(repr, unused))} are not used in training or scoring.")
+    pictures = sorted(pictures, key=lambda picture: (picture.image, picture.person, picture.camera, picture.split))
+    records = load_records(pictures, spool)
+    check_one_person_a_picture(records)
+    splits = _without_val(records, np.array([picture.split for picture in pictures], "U7"))
     given = set(splits) - {""}
     if given <= {"train"}:
         train, query, gallery = make_split(records, seed, trained_pictures)
         return Dataset(train, query, gallery, f"{OWN}, split {seed}", own=True)
-    if missing := {"query", "gallery"} - given:
-        raise ReidError(f"--data has no {missing.pop()} images. Give both query and gallery, or no splits at all.")
-    train, query, gallery = (records.take(splits == split) for split in SPLITS)
+    if "gallery" not in given:
+        raise ReidError("--data has no gallery images. Give both query and gallery, or no splits at all.")
+    train, query, gallery = (records.take(splits == split) for split in ("train", "query", "gallery"))
+    if "query" not in given:
+        query, gallery = draw_queries(gallery)
+        log.info(f"--data has no query split, so {len(query):,} of its test images are the queries.")
     return Dataset(train, query, gallery, OWN, own=True)
+
+
+def _without_val(records: Records, splits: np.ndarray) -> np.ndarray:
+    """A `val` split is the test set if there is no other and its people are new. Otherwise it is trained on."""
+    is_val = splits == "val"
+    if not is_val.any():
+        return splits
+    is_test = np.isin(splits, ["query", "gallery"])
+    people = records.identities
+    if not is_test.any() and not np.isin(people[is_val], people[splits == "train"]).any():
+        log.info("--data has no test split, so its val images are the test set.")
+        return np.where(is_val, "gallery", splits)
+    is_tested = is_val & np.isin(people, people[is_test])
+    log.info(
+        f"{np.sum(is_val & ~is_tested):,} val images join train. {np.sum(is_tested):,} of test people are left out."
+    )
+    return np.where(is_tested, "val", np.where(is_val, "train", splits))

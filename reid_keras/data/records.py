@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from reid_keras.data.manifest import Row
+from reid_keras.data.pictures import Picture
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import LabelledFeatures
 
@@ -43,6 +43,15 @@ class Records:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def person_numbers(self) -> np.ndarray:
+        """Each row's person as a number, from 0 without gaps."""
+        return np.unique(self.identities, return_inverse=True)[1]
+
+    def split(self, by_camera: bool = False) -> tuple[Self, Self]:
+        """Queries and gallery, as `LabelledFeatures.split` chooses them."""
+        query, gallery = self.labels(np.arange(len(self))).split(by_camera)
+        return self.take(query.features), self.take(gallery.features)
 
     def labels(self, features: np.ndarray | None = None) -> LabelledFeatures:
         features = np.empty((len(self), 0)) if features is None else features
@@ -93,10 +102,15 @@ class Dataset:
         return self.config if self.official else f"unofficial copy of {self.config}"
 
     @property
+    def benchmark(self) -> str:
+        """The builder's name, or nothing for `own` data."""
+        return "" if self.own else self.config.split("/")[0]
+
+    @property
     def splits(self) -> dict[str, Records]:
         return {"train": self.train, "query": self.query, "gallery": self.gallery}
 
-    def manifest(self) -> Iterator[Row]:
+    def manifest(self) -> Iterator[Picture]:
         for split, records in self.splits.items():
             for name, identity, camera in zip(records.names, records.identities, records.cameras, strict=True):
-                yield Row(name, identity, camera, split)
+                yield Picture(str(name), str(identity), str(camera), split=split)

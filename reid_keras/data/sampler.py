@@ -14,10 +14,16 @@ class IdentitySampler:
     A person's images are spread over as many cameras as possible, since matching across them is the task.
     People are drawn in proportion to the square root of their image count: between treating all people
     alike, which repeats the few images of some, and all images alike, which starves those people.
+    Given each image's data set in `sets`, every set has the same chance, whatever its size.
     """
 
     def __init__(
-        self, identities: np.ndarray, cameras: np.ndarray | None, people_per_batch: int, images_per_person: int
+        self,
+        identities: np.ndarray,
+        cameras: np.ndarray | None,
+        people_per_batch: int,
+        images_per_person: int,
+        sets: np.ndarray | None = None,
     ) -> None:
         _, self.labels, counts = np.unique(identities, return_inverse=True, return_counts=True)
         if len(counts) < 2:
@@ -29,7 +35,11 @@ class IdentitySampler:
         self.steps_per_epoch = max(1, len(identities) // self.batch_size)
         self._cameras = np.zeros(len(identities)) if cameras is None else cameras
         self._rows = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
-        self._chances = np.sqrt(counts) / np.sqrt(counts).sum()
+        weights = np.sqrt(counts)
+        if sets is not None:
+            set_of_person = sets[[rows[0] for rows in self._rows]]
+            weights /= np.bincount(set_of_person, weights)[set_of_person]
+        self._chances = weights / weights.sum()
         # Optionally, for each image the rows of other people's images that look like it.
         self.hard_negatives: list[np.ndarray] | None = None
 

@@ -39,12 +39,29 @@ def make_split(records: Records, seed: int, trained_pictures: Collection[int] = 
         )
     distinct = records.take(unique)
     is_test = np.isin(distinct.identities, test_people)
-    test = distinct.take(is_test)
-    is_query = test.labels().choose_queries()
-    return [
-        part.take(np.argsort(part.names))
-        for part in (distinct.take(~is_test), test.take(is_query), test.take(~is_query))
-    ]
+    return [_by_name(distinct.take(~is_test)), *draw_queries(distinct.take(is_test))]
+
+
+def draw_queries(test: Records) -> tuple[Records, Records]:
+    """Queries and gallery. A person with one picture stays in the gallery."""
+    shuffled = test.take(np.argsort(test.pictures, kind="stable"))
+    labels = shuffled.person_numbers()
+    is_query = shuffled.labels().choose_queries() & (np.bincount(labels)[labels] > 1)
+    return _by_name(shuffled.take(is_query)), _by_name(shuffled.take(~is_query))
+
+
+def _by_name(records: Records) -> Records:
+    return records.take(np.argsort(records.names))
+
+
+def check_one_person_a_picture(records: Records) -> None:
+    order = np.argsort(records.pictures, kind="stable")
+    first, second = order[:-1], order[1:]
+    is_copy = records.pictures[first] == records.pictures[second]
+    conflicts = np.flatnonzero(is_copy & (records.identities[first] != records.identities[second]))
+    if len(conflicts):
+        pairs = [f"{records.names[first[row]]} and {records.names[second[row]]}" for row in conflicts]
+        raise ReidError(f"These files are one picture under two people. Remove the wrong one.{listing(pairs)}")
 
 
 def check_apart(dataset: Dataset, trained_pictures: Collection[int]) -> None:
@@ -66,14 +83,10 @@ def check_unseen(records: Records, trained_pictures: Collection[int], cure: str)
         )
 
 
-def strangers(dataset: Dataset, trained_pictures: Collection[int]) -> Records:
-    """The labelled people whom a model has not seen."""
-    if not dataset.own:
-        # Distractors share one label, and some are parts of the labelled people.
-        return dataset.gallery.take(np.isin(dataset.gallery.identities, dataset.query.identities))
-    columns = zip(*(vars(split).values() for split in dataset.splits.values()), strict=True)
-    everyone = Records(*map(np.concatenate, columns))
-    return everyone.take(~np.isin(everyone.identities, _known_people(everyone, trained_pictures)))
+def unseen_people(records: Records, trained_pictures: Collection[int]) -> np.ndarray:
+    """Which rows show neither a picture nor a named person that the model has trained on."""
+    known = [person for person in _known_people(records, trained_pictures) if person]
+    return ~np.isin(records.identities, known) & ~np.isin(records.pictures, list(trained_pictures))
 
 
 def _known_people(records: Records, trained_pictures: Collection[int]) -> np.ndarray:

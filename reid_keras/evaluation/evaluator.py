@@ -15,6 +15,7 @@ from reid_keras.ranking.graph_walk import graph_walk
 from reid_keras.ranking.k_reciprocal import k_reciprocal
 from reid_keras.ranking.shortlist import Head, cosine_affinities, rescore_shortlists
 from reid_keras.settings import EvaluationSettings
+from reid_keras.vectors import unit
 
 # These see all queries and the whole gallery at once, and compare embeddings, never a head's logits.
 _WHOLE_SET_RERANKERS = ("k_reciprocal", "graph_walk")
@@ -86,11 +87,7 @@ def _rank(
             return graph_walk(queries, candidates, camera_codes(query, gallery) if settings.use_cameras else None)
         measure = similarity.euclidean
         if settings.score == "cosine":
-            queries, candidates, measure = (
-                similarity.unit(queries),
-                similarity.unit(candidates),
-                similarity.inner_products,
-            )
+            queries, candidates, measure = (unit(queries), unit(candidates), similarity.inner_products)
         if settings.rerank == "k_reciprocal":
             return k_reciprocal(queries, candidates)
         blocks, head = measure(queries, candidates), dataclasses.replace(head, affinities=cosine_affinities)

@@ -44,7 +44,9 @@ class LabelledFeatures:
     def split(self, by_camera: bool = False) -> tuple[Self, Self]:
         """Queries and gallery. `by_camera` takes the first camera's images as queries, as two-view data sets do."""
         cameras = np.asarray(self.cameras)
-        is_query = cameras == np.unique(cameras)[0] if by_camera else self.choose_queries()
+        is_query = (
+            cameras == np.unique(cameras)[0] if by_camera and len(np.unique(cameras)) > 1 else self.choose_queries()
+        )
         return self.take(is_query), self.take(~is_query)
 
 

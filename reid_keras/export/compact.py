@@ -1,4 +1,4 @@
-"""A model in half the space, as the presets are stored: its convolutions' kernels rounded to float16."""
+"""A model in half the space, as the presets are stored: its kernels rounded to float16."""
 
 import dataclasses
 import io
@@ -8,11 +8,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from reid_keras.evaluation.calibration import Calibration
 from reid_keras.export.self_check import check_agreement, sample_pixels
 from reid_keras.files import atomic
 from reid_keras.models import ReidModel, load_model
 from reid_keras.runs import Run
+from reid_keras.site.calibration import Calibration
 
 
 def write_compact(model: ReidModel, folder: Path, calibration: Calibration | None) -> float:
@@ -38,7 +38,7 @@ def _halved(weights: bytes) -> bytes:
             if isinstance(item, h5py.Group):
                 copied = target.require_group(name)
             else:
-                copied = target.create_dataset(name, data=item[()].astype(np.float16 if item.ndim == 4 else item.dtype))
+                copied = target.create_dataset(name, data=item[()].astype(np.float16 if item.ndim > 1 else item.dtype))
             copied.attrs.update(item.attrs)
 
         source.visititems(copy)

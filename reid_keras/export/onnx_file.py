@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.backbones.resnet import MEAN_PIXEL, PIXEL_DEVIATION
 from reid_keras.export.frozen_embedder import frozen_embedder
 from reid_keras.export.self_check import check_agreement, sample_pixels
 from reid_keras.files import atomic
 from reid_keras.models import ReidModel
+from reid_keras.settings.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 _ONNX_OPSET = 17
 
@@ -20,11 +20,11 @@ def write_onnx(model: ReidModel, path: Path, torch_input: bool = False) -> float
     import tf2onnx
 
     pixels, embed = sample_pixels(model), frozen_embedder(model)
-    inputs = ((pixels - MEAN_PIXEL) / PIXEL_DEVIATION).transpose(0, 3, 1, 2) if torch_input else pixels
+    inputs = ((pixels - IMAGENET_MEAN) / IMAGENET_DEVIATION).transpose(0, 3, 1, 2) if torch_input else pixels
 
     def network(images: tf.Tensor) -> dict[str, tf.Tensor]:
         if torch_input:
-            images = tf.transpose(images, (0, 2, 3, 1)) * PIXEL_DEVIATION + MEAN_PIXEL
+            images = tf.transpose(images, (0, 2, 3, 1)) * IMAGENET_DEVIATION + IMAGENET_MEAN
         return {"embedding": embed(images)}
 
     with atomic(path) as draft:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from reid_keras.evaluation.calibration import Calibration
+from reid_keras.export.frozen_embedder import holding_variables
 from reid_keras.export.self_check import as_png_files, check_agreement, sample_pixels
 from reid_keras.export.signatures import Signatures
 from reid_keras.files import atomic
@@ -14,6 +14,7 @@ from reid_keras.inference.client import MOST_ROWS
 from reid_keras.inference.transports import Tensors, predict_request
 from reid_keras.models import ReidModel
 from reid_keras.models.registry import copy_model
+from reid_keras.site.calibration import Calibration
 
 _SERVER_FILES = {
     "models.config": """model_config_list {
@@ -21,6 +22,8 @@ _SERVER_FILES = {
     name: "reid"
     base_path: "/models/reid"
     model_platform: "tensorflow"
+    # By default only the latest is served, and clients that keep to an older one would fail.
+    model_version_policy { all {} }
   }
 }
 """,
@@ -44,13 +47,16 @@ def write_saved_model(
     pixels = sample_pixels(model)
     features = model(pixels).numpy()
     served = model if precision == "float32" else copy_model(model, precision)
-    module, frozen = tf.Module(), set(map(id, served.encoder.variables))
-    module.head = [variable.value for variable in served.variables if id(variable) not in frozen]
+    functions = Signatures(served, calibration).functions()
+    module = holding_variables(function.get_concrete_function() for function in functions.values())
     requests = _sample_requests(pixels, features)
     with atomic(version) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(draft), Signatures(served, calibration).functions(), options)
-        _write_warm_up(draft, requests)
+        try:
+            tf.saved_model.save(module, str(draft), functions, options)
+            _write_warm_up(draft, requests)
+        except tf.errors.OpError as error:  # TensorFlow's own word for a full disk.
+            raise OSError(error.message.splitlines()[0].rpartition("; ")[2]) from error
         found = _run_as_served(draft, "features", requests["features"])["features"]
         cosine = check_agreement(str(version), found, features, precision)
     for name, text in _SERVER_FILES.items():

@@ -7,7 +7,7 @@ from PIL import Image
 
 from reid_keras.errors import ReidError
 from reid_keras.models import ReidModel
-from reid_keras.ranking.similarity import unit
+from reid_keras.vectors import unit
 
 LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.995, "int8": 0.99}
 

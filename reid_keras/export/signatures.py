@@ -12,11 +12,12 @@ import tensorflow as tf
 
 from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.data.decoding import map_or_flag, resize
-from reid_keras.evaluation.calibration import Calibration
+from reid_keras.data.lineage import Lineage
 from reid_keras.export.uploads import decode_upload
 from reid_keras.inference.client import FORMAT_VERSION
 from reid_keras.models import ReidModel
 from reid_keras.ranking.walk import walk_shortlist
+from reid_keras.site.calibration import Calibration
 
 Outputs = dict[str, tf.Tensor]
 
@@ -77,8 +78,9 @@ class Signatures:
 
     def compare(self, first: tf.Tensor, second: tf.Tensor) -> Outputs:
         features, valid = self._describe(*self._decode(tf.concat([first, second], 0)))
-        (left, right), valid = tf.split(features, 2), tf.logical_and(*tf.split(valid, 2))
-        logits = tf.reduce_mean(self._affinities(left[:, None], right[:, None]), axis=(1, 2, 3))
+        left, right = tf.split(features, 2)
+        valid = tf.reduce_all(tf.reshape(valid, (2, tf.shape(first)[0])), axis=0)
+        logits = tf.reduce_mean(_even_if_empty(self._affinities, left[:, None], right[:, None]), axis=(1, 2, 3))
         similarity = tf.reduce_sum(self._embedding(left) * self._embedding(right), axis=1)
         return {"probability": tf.where(valid, tf.sigmoid(logits), 0.0), "similarity": similarity, "valid": valid}
 
@@ -93,6 +95,8 @@ class Signatures:
         def walk(row: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
             query, padded, length = row
             valid = (length > 0) & (length <= tf.minimum(places, MOST_CANDIDATES))
+            # A row of zeros is the server's padding, and no candidate of this request's.
+            valid &= tf.reduce_all(tf.reduce_any(tf.not_equal(padded[:length], 0), axis=1))
             own = tf.cond(valid, lambda: padded[:length], lambda: query[None])
             logits = self._affinities(tf.concat([query[None], own], 0)[None], own[None])
             valid &= tf.reduce_all(tf.abs(logits) < -NO_CANDIDATE / 2)  # NaN would fail the solve.
@@ -101,11 +105,14 @@ class Signatures:
             scores = tf.concat([scores, tf.fill([places], NO_CANDIDATE)], 0)[:places]
             return tf.where(valid, scores, 0.0), valid
 
-        scores, valid = tf.map_fn(walk, (probe, candidates, count), fn_output_signature=(tf.float32, tf.bool))
+        def walk_each(*rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return tf.map_fn(walk, rows, fn_output_signature=(tf.float32, tf.bool))
+
+        scores, valid = _even_if_empty(walk_each, probe, candidates, count)
         return {"scores": scores, "valid": valid}
 
     def affinities(self, left: tf.Tensor, right: tf.Tensor) -> Outputs:
-        return {"logits": self._affinities(left, right), "model_id": _each_row(self._model_id, left)}
+        return {"logits": _even_if_empty(self._affinities, left, right), "model_id": _each_row(self._model_id, left)}
 
     def about(self, row: tf.Tensor) -> Outputs:
         model = self._model
@@ -114,13 +121,15 @@ class Signatures:
             "model_id": self._model_id,
             "feature_size": model.feature_size,
             "embedding_size": model.embedding_size,
-            "calibration": self._calibration and dataclasses.asdict(self._calibration),
+            "calibration": self._calibration and self._calibration.get_config(),
+            "precision": model.encoder.compute_dtype,
+            **Lineage(model.lineage.stages).get_config(),
             **dataclasses.asdict(model.settings),
         }
         return {"about": _each_row(json.dumps(about), row), "model_id": _each_row(self._model_id, row)}
 
     def _describe(self, pixels: tf.Tensor, valid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.where(valid[:, None], self._network(pixels), 0.0), valid
+        return tf.where(valid[:, None], _even_if_empty(self._network, pixels), 0.0), valid
 
     def _embedding(self, features: tf.Tensor) -> tf.Tensor:
         return tf.math.l2_normalize(features[:, : self._model.embedding_size], axis=1)
@@ -129,6 +138,14 @@ class Signatures:
 def _traced(function: Any, **inputs: tuple[tuple[int | None, ...], tf.DType]) -> Any:
     specs = [tf.TensorSpec(*spec, name=name) for name, spec in inputs.items()]
     return tf.function(function, input_signature=specs, autograph=False)
+
+
+def _even_if_empty(function: Any, *batches: tf.Tensor) -> Any:
+    """Many kernels refuse a batch of no rows, so such a batch gets one, whose answer is dropped."""
+    rows = tf.shape(batches[0])[0]
+    spare = tf.maximum(1 - rows, 0)
+    padded = [tf.pad(batch, [[0, spare]] + [[0, 0]] * (batch.shape.rank - 1)) for batch in batches]
+    return tf.nest.map_structure(lambda answer: answer[:rows], function(*padded))
 
 
 def _each_row(text: str, rows: tf.Tensor) -> tf.Tensor:

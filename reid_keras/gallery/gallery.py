@@ -1,31 +1,32 @@
 """The gallery as users see it."""
 
 import functools
-import logging
-import os
 import shutil
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from reid_keras.data.image_files import file_digest, find_images
+from reid_keras.data.labels import Time, clean_name, parse_time
+from reid_keras.data.pictures import ImageLike, Picture, Pictures, as_pictures, is_one_picture
+from reid_keras.data.reader import gather_pictures
 from reid_keras.errors import ReidError
-from reid_keras.evaluation.calibration import Calibration
 from reid_keras.files import atomic
-from reid_keras.gallery.search import SearchResult, rank_shortlist
+from reid_keras.gallery import adding, care, moving
+from reid_keras.gallery.entry import Entry
+from reid_keras.gallery.filters import Filter, Labels
+from reid_keras.gallery.search import Query, SearchResult, Shortlist, rank_shortlist
 from reid_keras.gallery.shortlists import Shortlists
-from reid_keras.gallery.sketches import erase_sketches, sketch_new_pictures
-from reid_keras.gallery.store import Entry, Store
+from reid_keras.gallery.site import GallerySite
+from reid_keras.gallery.store import Store
 from reid_keras.inference.extractor import Extractor
 from reid_keras.inference.loading import load_extractor
-from reid_keras.ranking.similarity import unit
-from reid_keras.runs import DEFAULT_PRESET, Run, is_server
+from reid_keras.runs import Run, is_server
 from reid_keras.settings import SearchSettings
-
-log = logging.getLogger(__name__)
+from reid_keras.site.calibration import Calibration
+from reid_keras.vectors import unit
+from reid_keras.zoo import DEFAULT_PRESET
 
 File = str | Path
 
@@ -36,76 +37,94 @@ _QUERIES_AT_ONCE = 64
 class Gallery:
     """A folder with a copy of one model, and that model's features of stored pictures. It holds no pixels.
 
-    The model is loaded when first needed, so listing and removing do without TensorFlow.
+    The model is loaded when first needed, so listing and removing do without TensorFlow. Threads may share a gallery.
+
+    Args:
+        folder: an existing gallery. `Gallery.create` makes one.
+        precision: the arithmetic of the model's backbone.
+        model: the gallery's model elsewhere, such as on a server.
+
+    Example:
+        with Gallery.create("people") as gallery:
+            gallery.add("photos", camera="gate")
+            print(gallery.search("someone.jpg").people[0])
     """
 
+    _site: GallerySite | None
+
     def __init__(self, folder: File, precision: str = "auto", model: File = "") -> None:
-        """Opens an existing gallery. `model` is its model elsewhere, such as on a server."""
-        self.folder, self._precision, self._model = Path(folder).expanduser(), precision, model
+        self.folder = Path(folder).expanduser()
+        self._precision = precision
+        self._model = model
         if not self.exists(self.folder):
-            raise ReidError(
-                f"--gallery={folder} is no gallery. "
-                f"Create one with the index command and --model={DEFAULT_PRESET} or a run."
-            )
+            raise ReidError(f"--gallery={folder} is no gallery. Create one with the index command and --images.")
         self._store = Store(self.folder / _DATABASE)
-        self._shortlists = Shortlists(self._store)
-        self._lock = threading.Lock()  # One connection has one transaction at a time.
+        self._forget()
 
     @staticmethod
     def exists(folder: File) -> bool:
         return (Path(folder).expanduser() / _DATABASE).is_file()
 
     @classmethod
-    def create(cls, folder: File, model: File = DEFAULT_PRESET, precision: str = "auto") -> Self:
-        """Opens the gallery of `model` at `folder`, making it if need be. `model` is a run, a preset or a URL."""
-        folder, run = Path(folder).expanduser().resolve(), None if is_server(model) else Run.trained(model)
+    def create(cls, folder: File, model: File = "", precision: str = "auto") -> Self:
+        """Opens the gallery at `folder`, making it if need be.
+
+        `model` is a run, a preset or a URL. Without it a gallery keeps its own, and a new one takes the default.
+        """
+        folder = Path(folder).expanduser().resolve()
+        if not model and cls.exists(folder):
+            return cls(folder, precision)
+        model = model or DEFAULT_PRESET
+        run = None if is_server(model) else Run.trained(model)
         if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not cls.exists(folder):
             raise ReidError(f"--gallery={folder} holds other files. Give a new or empty folder.")
-        engine, own = load_extractor(model, precision), Run(folder)
+        engine = load_extractor(model, precision)
         try:
             if not cls.exists(folder):
                 with atomic(folder) as draft:
                     draft.mkdir()
-                    Store.create(draft / _DATABASE, engine.model_id, engine.feature_size, engine.embedding_size)
+                    Store.create(draft / _DATABASE, moving.model_facts(engine))
                     if run:
                         shutil.copyfile(run.model, Run(draft).model)
         except ReidError:
             if not cls.exists(folder):  # Else another writer was first.
                 raise
         gallery = cls(folder, precision, model)
-        gallery._check_model(engine.model_id, f"--model={model}")
+        gallery._check_model(engine.model_id, engine.flip_average, f"--model={model}")
         gallery.engine = engine
+        own = gallery._own_run()
         if run and not own.model.exists():  # It was made through a server.
             with atomic(own.model) as draft:
                 shutil.copyfile(run.model, draft)
-        # A run brings its latest. A preset's or a server's must not replace one that was measured on site.
-        if engine.calibration and (not own.calibration.exists() or (run and not run.is_preset)):
+        if engine.calibration and not gallery.calibration:
             engine.calibration.write(own.calibration)
         return gallery
 
     @property
     def model(self) -> File:
         """Where the model is loaded from."""
-        if not self._model and not Run(self.folder).model.exists():
+        if not self._model and not self._own_run().model.exists():
             raise ReidError(f"The gallery {self.folder} holds no model.keras. Give its server or its run as --model.")
-        return self._model or self.folder
+        return self._model or self._own_run().folder
 
     @functools.cached_property
     def engine(self) -> Extractor:
         engine = load_extractor(self.model, self._precision)
-        self._check_model(engine.model_id, f"--model={self._model}" if self._model else str(Run(self.folder).model))
+        what = f"--model={self._model}" if self._model else str(self._own_run().model)
+        self._check_model(engine.model_id, engine.flip_average, what)
         return engine
 
-    @functools.cached_property
+    @property
     def calibration(self) -> Calibration | None:
-        return Calibration.read(Run(self.folder).calibration, self.model_id)
+        """What the calibrate command measured for this gallery, as its file has it now."""
+        return self.engine.trusted(Calibration.read(self._own_run().calibration, self.model_id))
 
     @property
     def model_id(self) -> str:
         return self._store.model_id
 
     def __len__(self) -> int:
-        with self._lock, self._store.transaction():
+        with self._store.transaction():
             return self._store.fact("size")
 
     def __enter__(self) -> Self:
@@ -119,121 +138,223 @@ class Gallery:
 
     def preload(self) -> None:
         """Reads what search keeps in memory now, and not at the first search."""
-        with self._lock, self._store.transaction():
+        with self._store.transaction():
             self._shortlists.refresh()
 
     def entries(self) -> list[Entry]:
-        with self._lock, self._store.transaction():
+        with self._store.transaction():
             return self._store.entries()
 
-    def find(self, image: File) -> Entry | None:
-        """The stored picture with that file's content."""
-        with self._lock, self._store.transaction():
-            return self._store.find(file_digest(image))
+    def find(self, image: Picture | ImageLike) -> Entry | None:
+        """The stored picture with that content."""
+        (digest,) = adding.digests_of(as_pictures([image]))
+        with self._store.transaction():
+            return self._store.find(digest)
 
-    def add(self, images: File | Sequence[File], person: str | Sequence[str] = "") -> int:
-        """Adds a folder or files, except those stored, and returns their number. `person` is a name, or one a file.
+    def add(
+        self,
+        images: Pictures,
+        person: adding.Person = "",
+        camera: str | int = "",
+        time: Time | None = None,
+        track: str | int = "",
+        metadata: Mapping[str, object] | None = None,
+        name_pattern: str = "",
+    ) -> int:
+        """Adds pictures, except those already stored, and returns their number.
 
-        Each chunk of files is stored as soon as it is embedded, so repeating an interrupted call finishes it.
+        `images` is one picture or many, a folder, a zip file or a manifest, which is read as the index command reads
+        it. `person` is a name, or one a picture. It and the other labels replace the pictures' own.
+        Each chunk is stored as soon as it is embedded, so repeating an interrupted call finishes it.
         """
-        images = find_images(images) if isinstance(images, File) else images
-        people = [person] * len(images) if isinstance(person, str) else person
-        entries = [Entry(os.path.abspath(image), name) for image, name in zip(images, people, strict=True)]
-        digests = [file_digest(entry.name) for entry in entries]
-        with self._lock, self._store.transaction():
-            known = [self._store.find(digest) is not None for digest in digests]
-        new, added = np.flatnonzero(np.logical_not(known)), 0
-        for features in self.engine.stream([entries[row].name for row in new]) if len(new) else ():
-            rows, new = new[: len(features)], new[len(features) :]
-            added += self.add_features(features, [entries[i] for i in rows], [digests[i] for i in rows], self.model_id)
-        with self._lock, self._store.transaction(write=True):
-            for row in np.flatnonzero(known):
-                self._is_stored(entries[row], digests[row])
+        labels = Picture("", "", camera, time, track, metadata)
+        pictures = adding.label_pictures(images, person, name_pattern, labels)
+        digests = adding.digests_of(pictures)
+        entries = list(map(Entry.of, pictures, digests))
+        with self._store.transaction(write=True):
+            adding.check_people(self._store, entries)
+            stored = [self._store.find(digest) is not None for digest in digests]
+        new = np.flatnonzero(np.logical_not(stored)).tolist()
+        added, done = 0, 0
+        for features, flaws in self.engine.describe([pictures[row] for row in new]) if new else ():
+            rows = new[done : done + len(features)]
+            done += len(features)
+            for row, flaw in zip(rows, flaws, strict=True):
+                entries[row] = entries[row]._replace(flaw=flaw)
+            chunk_entries, chunk_digests = [entries[row] for row in rows], [digests[row] for row in rows]
+            added += self.add_features(features, chunk_entries, chunk_digests, self.engine.model_id)
+        if any(stored):
+            with self._store.transaction(write=True):
+                for row in np.flatnonzero(stored).tolist():
+                    adding.complete_stored(self._store, entries[row], digests[row])
+        adding.report([entries[row] for row in new])
         return added
 
     def add_features(
-        self, features: np.ndarray, entries: Sequence[Entry], digests: Sequence[bytes], model_id: str
+        self,
+        features: np.ndarray,
+        entries: Sequence[Entry],
+        digests: Sequence[bytes],
+        model_id: str,
+        flip_average: bool | None = None,
     ) -> int:
-        """Adds features that the model `model_id` made, all or none. A picture is known by its digest."""
-        self._check_model(model_id, "The features' model")
+        """Adds features that the model `model_id` made, all or none. A picture is known by its digest.
+
+        Give `flip_average` if it may have been set otherwise than the model has it.
+        """
+        self._check_model(model_id, flip_average, "The features' model")
         features = self._checked(features)
         if not len(features) == len(entries) == len(digests):
             raise ReidError(f"Got {len(features)} rows of features, {len(entries)} entries and {len(digests)} digests.")
-        with self._lock, self._store.transaction(write=True):
-            new: dict[bytes, int] = {}
-            repeats = [row for row, digest in enumerate(digests) if new.setdefault(digest, row) != row]
-            rows = [row for digest, row in new.items() if not self._is_stored(entries[row], digest)]
-            self._store.insert([entries[row] for row in rows], [digests[row] for row in rows], features[rows])
-            for row in repeats:
-                self._is_stored(entries[row], digests[row])
-            sketch_new_pictures(self._store)
-        return len(rows)
+        with self._store.transaction(write=True):
+            self._check_not_moved(model_id)
+            return adding.insert_new(self._store, features, [entry.cleaned() for entry in entries], digests)
 
-    def remove(self, person: str = "", images: File | Sequence[File] = ()) -> int:
-        """Erases a person's pictures, and files or a folder by path or by content. Returns their number."""
-        if isinstance(images, File):
-            # The files may be gone by now, or may have been stored under other names.
-            root = os.path.join(os.path.abspath(Path(images).expanduser()), "")
-            below = [entry.name for entry in self.entries() if os.path.join(entry.name, "").startswith(root)]
-            images = below + find_images(images, required=False) if images else []
-        names = [os.path.abspath(image) for image in images]
-        digests = [file_digest(name) for name in names if os.path.isfile(name)]
-        with self._lock:
-            with self._store.transaction(write=True):
-                erased = self._store.delete([person] if person else [], names, digests)
-                erase_sketches(self._store, erased)
-            self._shortlists = Shortlists(self._store)  # Out of this process's memory too.
+    def remove(self, person: str | int = "", images: Pictures = (), before: Time | None = None) -> int:
+        """Erases a person, files or folders by path or by content, or all from before a time. Returns how many went.
+
+        It also finishes an earlier erasure that was cut short.
+        """
+        paths, digests = care.identify(images)
+        time = parse_time(before)
+        if time and (clean_name(person) or paths or digests):
+            raise ReidError("Erasing by time takes everyone's pictures. Leave out the person and the images.")
+        with self._store.transaction(write=True):
+            count = care.erase(self._store, clean_name(person), paths, digests, time)
+            self._forget()  # Out of this process's memory too.
+        if self.has_unfinished_erasure:
             self._store.compact()
-        return len(erased)
+        return count
 
-    def search(self, query: File | Sequence[File], settings: SearchSettings | None = None) -> SearchResult:
-        """Searches for one person, given one image file or several."""
-        return self.search_many([query], settings)[0]
+    @property
+    def has_unfinished_erasure(self) -> bool:
+        """Whether the file may still hold stale copies of erased rows, as after a full disk. `remove` finishes it."""
+        with self._store.transaction():
+            return bool(self._store.fact("needs_compaction"))
+
+    def rename(self, person: str | int, new_name: str | int) -> int:
+        """Gives a person a name that nobody has yet. Returns the number of their pictures."""
+        with self._store.transaction(write=True):
+            return care.rename(self._store, clean_name(person), clean_name(new_name), merge=False)
+
+    def merge(self, person: str | int, into: str | int) -> int:
+        """Gives a person's pictures to another person of the gallery. Returns their number."""
+        with self._store.transaction(write=True):
+            return care.rename(self._store, clean_name(person), clean_name(into), merge=True)
+
+    def move(self, model: File, drop_missing: bool = False) -> list[str]:
+        """Embeds the stored pictures' files again with another run or preset. Repeating a killed move continues it.
+
+        Files that are gone or have changed are named in an error. With `drop_missing`, their pictures are erased and
+        their names returned.
+        """
+        run = Run.trained(model, "move_to")
+        engine = load_extractor(run.folder, self._precision)
+        dropped = moving.move(self._store, engine, run, drop_missing)
+        self._model = ""
+        self.engine = engine
+        return dropped
+
+    def search(
+        self,
+        query: Pictures,
+        settings: SearchSettings | None = None,
+        camera: str | int = "",
+        only: Filter | None = None,
+    ) -> SearchResult:
+        """Searches for one person, given one picture of them or several.
+
+        `camera` is the one that took them, whose own look is then taken out. `only` limits the stored pictures.
+        """
+        return self.search_many([query], settings, camera, only)[0]
 
     def search_many(
-        self, queries: Iterable[File | Sequence[File]], settings: SearchSettings | None = None
+        self,
+        queries: Pictures | Iterable[Pictures],
+        settings: SearchSettings | None = None,
+        camera: str | int = "",
+        only: Filter | None = None,
     ) -> list[SearchResult]:
-        groups = [[query] if isinstance(query, File) else query for query in queries]
+        """As `search`, for each of `queries`. A folder, a zip file or a manifest is a query for each picture."""
+        groups = _query_groups(queries)
         if not groups or not all(groups):
             raise ReidError("A search needs at least one picture of each person sought.")
-        features = np.concatenate(list(self.engine.stream([str(file) for group in groups for file in group])))
-        return self.search_features(np.split(features, np.cumsum([len(group) for group in groups])[:-1]), settings)
+        with self._store.transaction():
+            self._labels.passing(only)  # A wrong filter is refused before any long work.
+        pictures = [picture for group in groups for picture in group]
+        chunks = list(self.engine.describe(pictures))
+        features = np.concatenate([chunk.features for chunk in chunks])
+        flaws = [flaw for chunk in chunks for flaw in chunk.flaws]
+        cameras = np.array([clean_name(camera) or picture.camera for picture in pictures], str)
+        ends = np.cumsum([len(group) for group in groups])
+        rows = [slice(end - len(group), end) for group, end in zip(groups, ends, strict=True)]
+        return self._search([Query(features[each], cameras[each], flaws[each]) for each in rows], settings, only)
 
     def search_features(
-        self, queries: Sequence[np.ndarray] | np.ndarray, settings: SearchSettings | None = None
+        self,
+        queries: Sequence[np.ndarray] | np.ndarray,
+        settings: SearchSettings | None = None,
+        camera: str | int = "",
+        only: Filter | None = None,
     ) -> list[SearchResult]:
         """Each query is the features [F] of one picture, or [n, F] of several pictures of one person."""
-        settings, head, results = settings or SearchSettings(), self.engine.head, []
+        groups = [self._checked(np.atleast_2d(query)) for query in queries]
+        camera = clean_name(camera)
+        return self._search(
+            [Query(each, np.full(len(each), camera), [""] * len(each)) for each in groups], settings, only
+        )
+
+    def _search(self, queries: list[Query], settings: SearchSettings | None, only: Filter | None) -> list[SearchResult]:
+        settings = settings or SearchSettings()
+        head, store, calibration = self.engine.head, self._store, self.calibration
+        results = []
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            batch = [self._checked(np.atleast_2d(query)) for query in queries[start : start + _QUERIES_AT_ONCE]]
-            centres = np.array([unit(head.embeddings(pictures)).mean(axis=0) for pictures in batch])
-            with self._lock, self._store.transaction():
-                size = self._store.fact("size")
-                shortlists = self._shortlists.nearest(centres, max(settings.shortlist, settings.top))
-                for pictures, ids in zip(batch, shortlists, strict=True):
-                    # Each picture of the query is one more chance of a false match.
-                    pairs = max(size, 1) * len(pictures)
-                    threshold = (
-                        self.calibration.threshold(settings.false_match_rate, pairs) if self.calibration else None
-                    )
-                    results.append(rank_shortlist(self._store, head, pictures, ids, threshold, settings))
+            batch = queries[start : start + _QUERIES_AT_ONCE]
+            centres = np.array([unit(head.embeddings(query.features)).mean(axis=0) for query in batch])
+            with store.transaction():
+                self._check_not_moved(self.engine.model_id)
+                if not (self._site and self._site.is_current(store, calibration)):
+                    self._site = GallerySite.fit(store, calibration)
+                site, size = self._site, store.fact("size")
+                count = max(settings.shortlist, settings.top)
+                shortlists = [
+                    Shortlist(ids, store.features(ids, store.feature_size), store.entries(ids), size)
+                    for ids in self._shortlists.nearest(centres, count, self._labels.passing(only))
+                ]
+            # Outside the transaction, so that other threads can read meanwhile.
+            results += [rank_shortlist(*pair, head, site, settings) for pair in zip(batch, shortlists, strict=True)]
         return results
 
-    def _is_stored(self, entry: Entry, digest: bytes) -> bool:
-        """A stored picture without a person gets `entry`'s, so that erasing that person finds it."""
-        stored = self._store.find(digest)
-        person = stored.person if stored else None
-        if person == "" and entry.person:
-            self._store.set_person(digest, entry.person)
-        elif person and entry.person not in ("", person):
-            log.warning(f"{entry.name} stays stored as {person!r}, not {entry.person!r}. Remove it to change that.")
-        return person is not None
+    def _forget(self) -> None:
+        self._shortlists = Shortlists(self._store)
+        self._labels = Labels(self._store)
+        self._site = None
 
-    def _check_model(self, model_id: str, what: str) -> None:
+    def _own_run(self) -> Run:
+        with self._store.transaction():
+            return Run(moving.model_folder(self._store))
+
+    def _check_not_moved(self, model_id: str) -> None:
+        if model_id != self.model_id:
+            raise ReidError(f"The gallery {self.folder} has been moved to another model. Open it again.")
+
+    def _check_model(self, model_id: str, flip_average: bool | None, what: str) -> None:
+        own_run = self._own_run()
         if model_id != self.model_id:
             raise ReidError(
                 f"{what} is not the model of the gallery {self.folder}, so their features cannot be compared. "
-                "Use the gallery's own model, or index into a new gallery."
+                "Use the gallery's own model, move the gallery with --move_to, or index into a new one."
+            )
+        if flip_average is None:
+            return
+        with self._store.transaction():
+            own = self._store.fact("flip_average")
+        if own is None and own_run.model.exists():  # Version 1 did not record it.
+            own = own_run.model_settings()["flip_average"]
+        if own is not None and bool(own) != flip_average:
+            flag = "--flip_average" if own else "--noflip_average"
+            raise ReidError(
+                f"{what} averages with mirror images otherwise than {self.folder} does. Run it with {flag}."
             )
 
     def _checked(self, features: np.ndarray) -> np.ndarray:
@@ -245,3 +366,9 @@ class Gallery:
         if not (np.abs(features) <= np.finfo(np.float16).max).all():
             raise ReidError("The features hold NaN or values beyond 65,504. Embed the images again.")
         return features
+
+
+def _query_groups(queries: Any) -> list[list[Picture]]:
+    if is_one_picture(queries) or not isinstance(queries, Iterable):
+        return [[picture] for picture in gather_pictures(queries)]
+    return [gather_pictures(query) for query in queries]

@@ -4,7 +4,8 @@ import numpy as np
 
 from reid_keras.gallery.sketches import SketchIndex, last_sketched
 from reid_keras.gallery.store import Store
-from reid_keras.ranking.similarity import top_k, unit
+from reid_keras.ranking.similarity import top_k
+from reid_keras.vectors import unit
 
 # The sketches propose this many pictures, and their real embeddings decide among them.
 _CANDIDATES = 500
@@ -22,24 +23,32 @@ class Shortlists:
         state = (store.fact("rewrites"), last_sketched(store))
         if state != self._state:
             self._sketches = SketchIndex(store) if state[1] else None
-            self._ids, self._embeddings = np.empty(0, np.int64), np.empty((0, store.embedding_size), np.float32)
+            self._ids = np.empty(0, np.int64)
+            self._embeddings = np.empty((0, store.embedding_size), np.float32)
             self._state = state
         ids, embeddings = store.embeddings_after(int(self._ids[-1]) if len(self._ids) else state[1])
         if len(ids):
+            start, end = len(self._ids), len(self._ids) + len(ids)
+            if end > len(self._embeddings):  # With room to spare, so that adding one picture does not copy them all.
+                self._embeddings = np.pad(self._embeddings[:start], ((0, len(ids) + start // 4), (0, 0)))
+            self._embeddings[start:end] = unit(embeddings)
             self._ids = np.concatenate([self._ids, ids])
-            self._embeddings = np.concatenate([self._embeddings, unit(embeddings)])
 
-    def nearest(self, embeddings: np.ndarray, count: int) -> list[np.ndarray]:
-        """Each query's `count` nearest ids, nearest first."""
+    def nearest(self, embeddings: np.ndarray, count: int, passing: np.ndarray | None = None) -> list[np.ndarray]:
+        """Each query's `count` nearest ids, nearest first. Given `passing`, only ids for which it is true."""
         self.refresh()
         queries = unit(embeddings)
-        cosines = queries @ self._embeddings.T
+        ids = self._ids
+        cosines = queries @ self._embeddings[: len(ids)].T
+        if passing is not None:
+            cosines = cosines[:, passing[ids]]
+            ids = ids[passing[ids]]
         best = top_k(cosines, count)
         if self._sketches is None:
-            return list(self._ids[best])
+            return list(ids[best])
         shortlists = []
-        for row, proposed in enumerate(self._sketches.candidates(queries, max(_CANDIDATES, 2 * count))):
+        for row, proposed in enumerate(self._sketches.candidates(queries, max(_CANDIDATES, 2 * count), passing)):
             exact = unit(self._store.features(proposed, queries.shape[1])) @ queries[row]
             order = np.argsort(-np.concatenate([exact, cosines[row, best[row]]]))[:count]
-            shortlists.append(np.concatenate([proposed, self._ids[best[row]]])[order])
+            shortlists.append(np.concatenate([proposed, ids[best[row]]])[order])
         return shortlists

@@ -8,14 +8,14 @@ import faiss
 import numpy as np
 
 from reid_keras.gallery.store import Store
-from reid_keras.ranking.similarity import unit
+from reid_keras.vectors import unit
 
 # Up to this many pictures, search is exact.
 EXACT_LIMIT = 50_000
 # Pictures are sketched this many at a time. The newest, which fill no block yet, are searched exactly.
 BLOCK = 4096
 
-_LEAST_BITS = 512
+_BITS = 512
 
 
 def last_sketched(store: Store) -> int:
@@ -27,27 +27,28 @@ def sketch_new_pictures(store: Store) -> None:
         return
     if store.fact("rotation") is None:
         size = store.embedding_size
-        bits = max(_LEAST_BITS, size + -size % 8)
-        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(bits, size)))[0].T
+        side = max(_BITS, size)
+        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(side, side)))[0][:size, :_BITS]
         store.set_fact("rotation", rotation.astype("<f4").tobytes())
         # Signs carry most where they split the pictures evenly.
         store.set_fact("centre", unit(store.embeddings_after(0, EXACT_LIMIT)[1]).mean(axis=0).astype("<f4").tobytes())
+    if store.last_id() - last_sketched(store) < BLOCK:
+        return
     rotate = _Rotation(store)
     while True:
         ids, embeddings = store.embeddings_after(last_sketched(store), BLOCK)
         if len(ids) < BLOCK:
             return
-        _write_block(store, int(ids[-1]), ids, np.packbits(rotate(embeddings) > 0, axis=1, bitorder="little"))
+        codes = np.packbits(rotate(embeddings) > 0, axis=1, bitorder="little")
+        block = (int(ids[-1]), ids.astype("<i8").tobytes(), codes.tobytes())
+        store.db.execute("INSERT INTO sketches VALUES (?, ?, ?)", block)
 
 
-def erase_sketches(store: Store, erased: np.ndarray) -> None:
-    if store.fact("size") <= EXACT_LIMIT:
-        store.db.execute("DELETE FROM sketches")
-        store.db.execute("DELETE FROM facts WHERE name IN ('rotation', 'centre')")
-    for last_id, ids, codes in _read_blocks(store):
-        kept = ~np.isin(ids, erased)
-        if not kept.all():
-            _write_block(store, last_id, ids[kept], codes[kept])
+def sketch_again(store: Store) -> None:
+    """From nothing, so that the centre keeps no trace of erased pictures."""
+    store.db.execute("DELETE FROM sketches")
+    store.db.execute("DELETE FROM facts WHERE name IN ('rotation', 'centre')")
+    sketch_new_pictures(store)
 
 
 class SketchIndex:
@@ -66,9 +67,14 @@ class SketchIndex:
         quantized.add_sa_codes(np.concatenate(codes))
         self._index = faiss.IndexPQFastScan(quantized)
 
-    def candidates(self, embeddings: np.ndarray, count: int) -> np.ndarray:
-        """Ids [queries, count] of the pictures that seem nearest."""
-        return self._ids[self._index.search(self._rotate(embeddings), min(count, len(self._ids)))[1]]
+    def candidates(self, embeddings: np.ndarray, count: int, passing: np.ndarray | None = None) -> list[np.ndarray]:
+        """For each query, the ids of the pictures that seem nearest. Given `passing`, only ids for which it is true."""
+        options = None
+        if passing is not None:
+            bitmap = np.packbits(passing[self._ids], bitorder="little")
+            options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bitmap))
+        _, found = self._index.search(self._rotate(embeddings), min(count, len(self._ids)), params=options)
+        return [self._ids[rows[rows >= 0]] for rows in found]
 
 
 class _Rotation:
@@ -78,14 +84,6 @@ class _Rotation:
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         return (unit(embeddings) - self.centre) @ self.matrix
-
-
-def _write_block(store: Store, last_id: int, ids: np.ndarray, codes: np.ndarray) -> None:
-    store.db.execute("DELETE FROM sketches WHERE last_id = ?", (last_id,))
-    if len(ids):
-        store.db.execute(
-            "INSERT INTO sketches VALUES (?, ?, ?)", (last_id, ids.astype("<i8").tobytes(), codes.tobytes())
-        )
 
 
 def _read_blocks(store: Store) -> list[tuple[int, np.ndarray, np.ndarray]]:

@@ -6,17 +6,18 @@ import json
 import numpy as np
 from PIL import Image
 
-from reid_keras.data.image_files import Encoded
+from reid_keras.data.image_files import Encoded, UndecodableError
+from reid_keras.data.lineage import Lineage
 from reid_keras.errors import ReidError
-from reid_keras.evaluation.calibration import Calibration
 from reid_keras.files import check_version
-from reid_keras.inference.extractor import Extractor
+from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.inference.transports import Tensors, connect
 from reid_keras.overlap import ahead
 from reid_keras.ranking.shortlist import Head
+from reid_keras.site.calibration import Calibration
 
 # Of the SavedModel's signatures.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Rows in one request. A server that batches refuses more than its max_batch_size.
 MOST_ROWS = 32
 
@@ -30,16 +31,35 @@ class Client(Extractor):
         check_version(about["format_version"], FORMAT_VERSION, f"--model={url}")
         self.model_id, self.feature_size = about["model_id"], about["feature_size"]
         self.embedding_size = about["embedding_size"]
+        self.flip_average = about["flip_average"]
+        # Exports of 0.2.0 state neither.
+        self.precision = about.get("precision", "unknown")
+        self._has_lineage = "lineage" in about
+        self.lineage = Lineage.from_config(about) if self._has_lineage else Lineage()
         self.head = Head(self._affinities, about["walk_lambda"], about["walk_steps"], self.embedding_size)
-        self.calibration = Calibration(**about["calibration"]) if about["calibration"] else None
+        self._size = (about["width"], about["height"])
+        if about["calibration"]:
+            self.calibration = self.trusted(Calibration.from_config(about["calibration"], f"--model={url}"))
 
-    def features(self, images: Encoded) -> np.ndarray:
+    def trusted(self, calibration: Calibration | None) -> Calibration | None:
+        """Without a lineage, a calibration of version 1 may be a preset's."""
+        if self._has_lineage:
+            return super().trusted(calibration)
+        return calibration if calibration and calibration.is_of_own_site(None) else None
+
+    def features(
+        self, images: Encoded, progress: str = "", whole: bool = True, inspect: Inspector | None = None
+    ) -> np.ndarray:
         def request(start: int) -> np.ndarray:
             batch = np.array([bytes(image) for image in images[start : start + MOST_ROWS]], object)
             outputs = self._ask("features", {"images": batch})
             if not outputs["valid"].all():
-                raise ReidError(f"--model={self._url} cannot decode some images. Save them again as JPEG or PNG.")
-            return outputs["features"]
+                raise UndecodableError(
+                    f"--model={self._url} cannot decode some images. Save them again as JPEG or PNG."
+                )
+            if inspect:
+                inspect(slice(start, start + MOST_ROWS), np.array(list(map(self._pixels, batch))))
+            return outputs["features"][:, : self.feature_size if whole else self.embedding_size]
 
         batches = ahead(request, range(0, len(images), MOST_ROWS), _REQUESTS_AT_ONCE)
         return np.concatenate(list(batches), dtype=np.float32)
@@ -52,6 +72,9 @@ class Client(Extractor):
             except (OSError, SyntaxError):
                 broken[row] = True
         return broken
+
+    def _pixels(self, image: bytes) -> np.ndarray:
+        return np.asarray(Image.open(io.BytesIO(image)).convert("RGB").resize(self._size, Image.Resampling.BILINEAR))
 
     def _affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         sets = [slice(start, start + MOST_ROWS) for start in range(0, len(left), MOST_ROWS)]

@@ -12,18 +12,16 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from reid_keras.acceleration.frozen import frozen_twin
-from reid_keras.acceleration.hardware import choose_precision, has_gpu
+from reid_keras.acceleration.hardware import choose_precision, has_gpu, share_gpu_memory, warn_of_unused_gpu
 from reid_keras.data.decoding import decode_batch, undecodable
 from reid_keras.data.image_files import Encoded
-from reid_keras.data.records import Records
 from reid_keras.errors import ReidError
-from reid_keras.evaluation import LabelledFeatures
-from reid_keras.evaluation.calibration import Calibration
-from reid_keras.inference.extractor import Extractor
+from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.models import ReidModel, load_model
 from reid_keras.overlap import ahead
 from reid_keras.ranking.shortlist import Head
 from reid_keras.runs import Run
+from reid_keras.site.calibration import Calibration
 
 # On a CPU, a batch's maps should stay in the cache.
 _BATCH_PIXELS = 32 * 128 * 64
@@ -39,6 +37,9 @@ class Engine(Extractor):
     def __init__(self, model: ReidModel) -> None:
         self.model, settings = model, model.settings
         self.feature_size, self.embedding_size = model.feature_size, model.embedding_size
+        self.flip_average = settings.flip_average
+        self.precision = model.encoder.compute_dtype
+        self.lineage = model.lineage
         self._run: Run | None = None
         self._networks: dict[tuple[bool, bool], Callable[[tf.Tensor], tf.Tensor]] = {}
         self.size = (settings.height, settings.width)
@@ -51,6 +52,8 @@ class Engine(Extractor):
     @classmethod
     def load(cls, run: str | Path, precision: str = "auto", flip_average: bool | None = None) -> Self:
         """`flip_average` overrides the model's own setting."""
+        share_gpu_memory()
+        warn_of_unused_gpu()
         model = load_model(run, choose_precision(precision))
         if flip_average is not None:
             model.settings = model.settings.replace(flip_average=flip_average)
@@ -62,9 +65,9 @@ class Engine(Extractor):
     def model_id(self) -> str:  # type: ignore[override]
         return self.model.fingerprint()
 
-    @functools.cached_property
+    @property
     def calibration(self) -> Calibration | None:  # type: ignore[override]
-        return Calibration.read(self._run.calibration, self.model_id) if self._run else None
+        return self.trusted(Calibration.read(self._run.calibration, self.model_id)) if self._run else None
 
     @functools.cached_property
     def head(self) -> Head:  # type: ignore[override]
@@ -85,14 +88,18 @@ class Engine(Extractor):
     def undecodable(self, images: Encoded) -> np.ndarray:
         return undecodable(images)
 
-    def features(self, images: Encoded, progress: str = "", whole: bool = True) -> np.ndarray:
-        """Features [n, F] of encoded images, or without `whole` the embeddings. `progress` labels a progress bar."""
+    def features(
+        self, images: Encoded, progress: str = "", whole: bool = True, inspect: Inspector | None = None
+    ) -> np.ndarray:
         features = np.empty((len(images), self.feature_size if whole else self.embedding_size), np.float32)
         network, starts = self._network(len(images)), range(0, len(images), self.batch_size)
 
         def fill(start: int) -> int:
             rows = slice(start, start + self.batch_size)
-            features[rows] = network(decode_batch(images[rows], self.size)).numpy()[:, : features.shape[1]]
+            pixels = decode_batch(images[rows], self.size)
+            if inspect:
+                inspect(rows, pixels.numpy())
+            features[rows] = network(pixels).numpy()[:, : features.shape[1]]
             return len(features[rows])
 
         # One batch goes first and alone, so that the graph is optimized only once.
@@ -126,6 +133,3 @@ class Engine(Extractor):
                 for b in range(0, len(left), sets)
             ]
         )
-
-    def labelled(self, records: Records, progress: str = "") -> LabelledFeatures:
-        return records.labels(self.features(records.images, progress))

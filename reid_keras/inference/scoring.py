@@ -2,26 +2,46 @@
 
 from typing import Any
 
-from reid_keras.data.records import Dataset
+import numpy as np
+
+from reid_keras.data.records import Dataset, Records
 from reid_keras.evaluation import LabelledFeatures, evaluate, open_set_metrics
-from reid_keras.evaluation.calibration import Calibration
 from reid_keras.evaluation.evaluator import Rankings
 from reid_keras.evaluation.single_shot import evaluate_single_shot
-from reid_keras.inference.engine import Engine
+from reid_keras.inference.extractor import Extractor
 from reid_keras.settings import EvaluationSettings
+from reid_keras.site.calibration import Calibration
 
 
-def embed_test_set(engine: Engine, dataset: Dataset) -> tuple[LabelledFeatures, LabelledFeatures]:
-    return engine.labelled(dataset.query, "Queries"), engine.labelled(dataset.gallery, "Gallery")
+class FeatureCache:
+    """Embeds each picture once, however many of a protocol's splits it is in."""
+
+    def __init__(self, model: Extractor) -> None:
+        self.model = model
+        self._features: dict[int, np.ndarray] = {}
+
+    def test_set(self, dataset: Dataset) -> tuple[LabelledFeatures, LabelledFeatures]:
+        return self._labelled(dataset.query, "Queries"), self._labelled(dataset.gallery, "Gallery")
+
+    def _labelled(self, records: Records, progress: str) -> LabelledFeatures:
+        new = records.take(~np.isin(records.pictures, list(self._features)))
+        if len(new):
+            self._features.update(zip(new.pictures.tolist(), self.model.features(new.images, progress), strict=True))
+        return records.labels(np.array([self._features[picture] for picture in records.pictures.tolist()]))
 
 
-def calibrate(engine: Engine, strangers: LabelledFeatures) -> Calibration:
-    """`strangers` are people that the model was not trained on."""
-    return Calibration.fit(engine.head.embeddings(strangers.features), strangers.identities, engine.model_id)
+def embed_test_set(model: Extractor, dataset: Dataset) -> tuple[LabelledFeatures, LabelledFeatures]:
+    return model.labelled(dataset.query, "Queries"), model.labelled(dataset.gallery, "Gallery")
+
+
+def calibrate(model: Extractor, unseen: LabelledFeatures) -> Calibration:
+    """`unseen` are people that the model was not trained on."""
+    cameras = np.full(len(unseen), "") if unseen.cameras is None else unseen.cameras
+    return Calibration.fit(model.head.embeddings(unseen.features), cameras, unseen.identities, model.model_id)
 
 
 def score_features(
-    engine: Engine,
+    model: Extractor,
     dataset: Dataset,
     features: tuple[LabelledFeatures, LabelledFeatures],
     settings: dict[str, EvaluationSettings],
@@ -29,13 +49,13 @@ def score_features(
     """A result and the rankings for each of `settings`, under the data set's protocol."""
     score = evaluate_single_shot if dataset.single_shot else evaluate
     shared = {
-        "open_set": open_set_metrics(*features, engine.head.embedding_size),
+        "open_set": open_set_metrics(*features, model.head.embedding_size),
         "protocol": dataset.protocol,
         "synthetic": dataset.synthetic,
-        "trained_on": engine.model.lineage.configs,
-        "flip_average": engine.model.settings.flip_average,
-        "precision": engine.model.encoder.compute_dtype,
+        "trained_on": model.lineage.configs,
+        "flip_average": model.flip_average,
+        "precision": model.precision,
     }
     rankings: list[Rankings] = []
-    results = {name: score(*features, each, engine.head, rankings.append) | shared for name, each in settings.items()}
+    results = {name: score(*features, each, model.head, rankings.append) | shared for name, each in settings.items()}
     return results, dict(zip(settings, rankings, strict=True))

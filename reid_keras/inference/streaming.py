@@ -1,63 +1,79 @@
-"""Any number of pictures, checked and encoded, a chunk at a time."""
+"""Any number of pictures through a model, a chunk at a time. Each is decoded once, unless one is broken."""
 
-import io
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from reid_keras.data.image_files import (
     UNDECODABLE,
     Encoded,
+    UndecodableError,
+    image_bytes,
     in_chunks,
-    plain_image,
     read_image,
     refuse_faults,
-    upright_rgb,
+    seems_whole,
 )
+from reid_keras.data.pictures import Picture
 
-Picture = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
-Pictures = Sequence[Picture] | np.ndarray
+Result = TypeVar("Result")
+Undecodable = Callable[[Encoded], np.ndarray]
 
 
-def checked_chunks(pictures: Pictures, undecodable: Callable[[Encoded], np.ndarray]) -> Iterator[list[bytes]]:
-    """The pictures in order, encoded. All are checked, and the broken ones named, before the first is yielded."""
+def map_chunks(
+    function: Callable[[list[bytes]], Result], pictures: Sequence[Picture], undecodable: Undecodable
+) -> Iterator[Result]:
+    """`function` of each chunk of the encoded pictures, in order. If any picture is broken, all such are named.
+
+    A missing, empty or truncated file is found before the first chunk. Damage in a file's middle shows in its turn.
+    """
+    if not all(map(_seems_whole, _shown(pictures, "Checking"))):
+        _refuse_broken(pictures, undecodable)
     faults: dict[str, str] = {}
-    only_chunk = None
+    for _, images in in_chunks(_readable(pictures, faults, "Embedding")):
+        if faults:
+            break
+        try:
+            result = function(images)
+        except UndecodableError:
+            _refuse_broken(pictures, undecodable)
+            raise
+        yield result
+    if faults:
+        _refuse_broken(pictures, undecodable)
+        refuse_faults(faults)
+
+
+def picture_name(picture: Picture, index: int) -> str:
+    return picture.image if isinstance(picture.image, str) else f"picture {index}"
+
+
+def _seems_whole(picture: Picture) -> bool:
+    try:
+        return not isinstance(picture.image, str | bytes) or seems_whole(image_bytes(picture.image))
+    except ValueError:
+        return False
+
+
+def _refuse_broken(pictures: Sequence[Picture], undecodable: Undecodable) -> None:
+    faults: dict[str, str] = {}
     for names, images in in_chunks(_readable(pictures, faults, "Checking")):
         faults |= dict.fromkeys(itertools.compress(names, undecodable(images)), UNDECODABLE)
-        only_chunk = images if len(images) == len(pictures) else None
-    refuse_faults(faults)
-    if only_chunk:
-        yield only_chunk
-        return
-    for _, images in in_chunks(_readable(pictures, faults, "Embedding")):
-        refuse_faults(faults)
-        yield images
     refuse_faults(faults)
 
 
-def _readable(pictures: Pictures, faults: dict[str, str], label: str) -> Iterator[tuple[str, bytes]]:
+def _readable(pictures: Sequence[Picture], faults: dict[str, str], label: str) -> Iterator[tuple[str, bytes]]:
     """Names and contents. The pictures that cannot be read go into `faults`."""
-    for index, picture in enumerate(tqdm(pictures, label, unit="img", leave=False, delay=1, disable=None)):
-        name = os.fspath(picture) if isinstance(picture, str | os.PathLike) else f"picture {index}"
+    for index, picture in enumerate(_shown(pictures, label)):
+        name = picture_name(picture, index)
         try:
-            yield name, _encoded(picture)
+            yield name, read_image(picture.image)
         except ValueError as error:
             faults[name] = str(error)
 
 
-def _encoded(picture: Picture) -> bytes:
-    if isinstance(picture, str | os.PathLike):
-        return read_image(os.path.expanduser(picture))
-    if isinstance(picture, bytes):
-        return plain_image(picture)
-    pixels = np.asarray(upright_rgb(picture) if isinstance(picture, Image.Image) else picture)
-    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
-        raise ValueError(f"{pixels.dtype} of shape {pixels.shape}, not uint8 RGB [height, width, 3]")
-    encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "BMP")  # Little more than a copy.
-    return encoded.getvalue()
+def _shown(pictures: Sequence[Picture], label: str) -> Iterator[Picture]:
+    return iter(tqdm(pictures, label, unit="img", leave=False, delay=1, disable=None))

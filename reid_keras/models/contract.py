@@ -42,6 +42,8 @@ class ReidModel(keras.Model):
         self.resize = keras.layers.Resizing(settings.height, settings.width, antialias=True, dtype="float32")
         self.walk = RandomWalk(settings.walk_lambda, settings.walk_steps)
         self.built = True
+        if keras.backend.backend() == "tensorflow":
+            self.jit_compile = False  # On a GPU `predict` would turn XLA on, which has no antialiased resizing.
 
     @property
     def backbone(self) -> keras.Model:
@@ -85,7 +87,10 @@ class ReidModel(keras.Model):
         images = keras.Input((None, None, 3), name="images")
         embedding = self.encode(self.resize(images))["embedding"]
         unit = keras.layers.UnitNormalization(dtype="float32", name="embedding")
-        return keras.Model(images, unit(embedding), name="embedder")
+        embedder = keras.Model(images, unit(embedding), name="embedder")
+        # Only a compiled model's file remembers that XLA must stay off. SGD is the optimizer that stores nothing.
+        embedder.compile(keras.optimizers.SGD(), jit_compile=False)
+        return embedder
 
     def fingerprint(self) -> str:
         """Equal for two models whose features may be compared. Flip averaging does not change it."""

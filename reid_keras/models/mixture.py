@@ -64,9 +64,11 @@ def _joint_encoder(settings: ModelSettings, members: Sequence[ReidModel]) -> ker
     outputs: Encoded = {}
     for index, member in enumerate(members):
         size = (member.settings.height, member.settings.width)
-        resized = (
-            pixels if size == pixels.shape[1:3] else layers.Resizing(*size, antialias=True, dtype="float32")(pixels)
-        )
+        resized = pixels
+        if size != pixels.shape[1:3]:
+            resize = layers.Resizing(*size, antialias=True, dtype="float32")
+            resize.supports_jit = keras.backend.backend() != "tensorflow"  # So that `fit` leaves XLA off.
+            resized = resize(pixels)
         # The same layers under a name of their own.
         encoded = keras.Model(member.encoder.input, member.encoder.output, name=f"member_{index}")(resized)
         outputs |= {f"{index}_{name}": value for name, value in encoded.items()}

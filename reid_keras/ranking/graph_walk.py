@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from reid_keras.ranking.neighbours import add_jaccard, adjacency, edge_scores, nearest_neighbours, row_stochastic
-from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, unit
+from reid_keras.ranking.similarity import ScoreBlocks, row_blocks
+from reid_keras.site.camera_means import CameraMeans
+from reid_keras.vectors import unit
 
 _CANDIDATES = 48  # Neighbours found by the one exact search; the second graph chooses among them.
 _NEIGHBOURS = 20
@@ -17,7 +19,6 @@ _LAMBDA, _STEPS = 0.7, 2
 _WALK_TEMPERATURE, _OVERLAP_TEMPERATURE = 0.1, 0.2
 _SAME_CAMERA_PENALTY = 0.05
 _COSINE_WEIGHT = 0.3
-_PRIOR_IMAGES = 20  # A mean of few images is mostly their people's looks, so it is shrunk towards zero.
 
 
 def graph_walk(
@@ -25,7 +26,8 @@ def graph_walk(
 ) -> ScoreBlocks:
     """`cameras` are the queries' and the gallery's, as integers from 0."""
     camera = np.zeros(len(query) + len(gallery), int) if cameras is None else np.concatenate(cameras)
-    features = _without_camera_bias(unit(np.concatenate([query, gallery])), camera)
+    features = unit(np.concatenate([query, gallery]))
+    features = CameraMeans.fit(features, camera).remove(features, camera)
     rows, scores = _across_cameras(*nearest_neighbours(features, features, _CANDIDATES + 1)[:2], camera)
     reach = neighbourhood_size(scores)
 
@@ -58,14 +60,6 @@ def neighbourhood_size(scores: np.ndarray) -> int:
     ranks = np.arange(1, (len(mean) + 1) // 2)
     drops = mean[ranks] - mean[2 * ranks]
     return int(np.clip(2 * ranks[np.argmax(drops >= 0.9 * drops.max())], 3, _NEIGHBOURS)) if len(ranks) else 3
-
-
-def _without_camera_bias(features: np.ndarray, camera: np.ndarray) -> np.ndarray:
-    for group in (np.zeros_like(camera), camera):
-        members = sparse.csr_array((np.ones(len(group), np.float32), (group, np.arange(len(group)))))
-        means = (members @ features) / (members.sum(axis=1) + _PRIOR_IMAGES)[:, None]
-        features -= means[group]
-    return unit(features)
 
 
 def _across_cameras(rows: np.ndarray, scores: np.ndarray, camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

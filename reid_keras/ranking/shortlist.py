@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, top_k, unit
+from reid_keras.ranking.similarity import ScoreBlocks, row_blocks, top_k
 from reid_keras.ranking.walk import walk_shortlist
+from reid_keras.vectors import unit
 
 Affinities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reid_keras.vectors import unit
+
 ScoreBlocks = Iterator[np.ndarray]
 
 _BLOCK_ELEMENTS = 2**23
@@ -13,13 +15,6 @@ def row_blocks(rows: int, elements_per_row: int) -> Iterator[slice]:
     """Slices of about 32 MB of float32 each."""
     size = max(1, _BLOCK_ELEMENTS // max(1, elements_per_row))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
-
-
-def unit(features: np.ndarray) -> np.ndarray:
-    """Float32 rows of length one. A zero row stays zero."""
-    features = np.asarray(features, np.float32)
-    lengths = np.sqrt(np.einsum("...d,...d->...", features, features))
-    return features / np.maximum(lengths, 1e-12)[..., None]
 
 
 def inner_products(query: np.ndarray, gallery: np.ndarray) -> ScoreBlocks:
@@ -65,10 +60,3 @@ def top_k(scores: np.ndarray, k: int) -> np.ndarray:
     best = np.argpartition(values, -k, axis=1)[:, -k:]
     order = np.argsort(-np.take_along_axis(values, best, axis=1), axis=1)
     return np.take_along_axis(candidates, np.take_along_axis(best, order, axis=1), axis=1)
-
-
-def person_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The mean row of each label. `labels` count from 0 without gaps."""
-    sums = np.zeros((labels.max() + 1, features.shape[1]), features.dtype)
-    np.add.at(sums, labels, features)
-    return sums / np.bincount(labels)[:, None].astype(features.dtype)

@@ -7,8 +7,11 @@ from typing import Any
 
 # Far enough below any logit that its softmax weight is zero, yet finite, so no gradient turns NaN.
 _EXCLUDED = -1e9
-# In logits. Chosen on held-out training people of Market-1501.
-_ANCHOR_MARGIN = 4.0
+# Of the anchored walk. They were chosen on held-out training people of Market-1501, VIPeR and 3DPeS.
+_ANCHOR_MARGIN = 4.0  # In logits.
+_ANCHOR_TEMPERATURE = 2.0
+_LARGEST_FALL = 3.0  # In logits.
+_LIFT = 1e-3
 
 
 def transitions(xp: Any, affinities: Any, stay: Any = _EXCLUDED) -> Any:
@@ -52,12 +55,23 @@ def walk_shortlist(xp: Any, affinities: Any, pictures: int, weight: float, steps
     candidates. The walk is linear in its start, so the groups' mean score goes in once: K solves, not K x K.
 
     The paper's walker must leave each image, so a person's only picture takes its score from strangers.
-    With `anchor`, it leaves mostly for images that are clearly more like that one than the query is.
+    With `anchor`, it leaves mostly for images that are clearly more like that one than the query is, and its steps
+    are softer, so that they cross cameras. No score then falls far, and the best candidate stays first.
     """
     scores, among_candidates = affinities[:, :, :pictures], affinities[:, :, pictures:]
     initial = xp.repeat(xp.mean(scores, axis=(1, 2))[:, None, :, None], affinities.shape[1], axis=1)
-    stay = initial + _ANCHOR_MARGIN if anchor else _EXCLUDED
-    return xp.mean(random_walk(xp, initial, among_candidates, weight, steps, stay), axis=(1, 3))
+    if not anchor:
+        return xp.mean(random_walk(xp, initial, among_candidates, weight, steps), axis=(1, 3))
+    stay = (initial + _ANCHOR_MARGIN) / _ANCHOR_TEMPERATURE
+    walked = random_walk(xp, initial, among_candidates / _ANCHOR_TEMPERATURE, weight, steps, stay)
+    start = initial[:, 0, :, 0]
+    refined = xp.maximum(xp.mean(walked, axis=(1, 3)), start - _LARGEST_FALL)
+    return lifted_to_top(xp, refined, start >= xp.max(start, axis=-1, keepdims=True))
+
+
+def lifted_to_top(xp: Any, scores: Any, is_lifted: Any) -> Any:
+    """`scores`, with those that `is_lifted` marks just above the highest of their row."""
+    return xp.where(is_lifted, xp.max(scores, axis=-1, keepdims=True) + _LIFT, scores)
 
 
 def _identity(xp: Any, matrices: Any) -> Any:

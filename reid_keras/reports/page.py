@@ -15,7 +15,7 @@ _THUMBNAIL = (64, 128)
 
 
 @dataclasses.dataclass(frozen=True)
-class Picture:
+class Figure:
     """`verdict` is True for right, False for wrong, and None where nobody knows. `mark` says so in words."""
 
     source: str
@@ -28,8 +28,8 @@ class Picture:
 @dataclasses.dataclass(frozen=True)
 class Strip:
     title: str
-    query: Sequence[Picture]
-    found: Sequence[Picture]
+    query: Sequence[Figure]
+    found: Sequence[Figure]
 
 
 @dataclasses.dataclass(frozen=True)

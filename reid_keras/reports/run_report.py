@@ -14,7 +14,7 @@ from reid_keras.evaluation.metrics import METRICS, summarize
 from reid_keras.inference.engine import Engine
 from reid_keras.models import DCSL
 from reid_keras.reports.charts import Lines, line_chart
-from reid_keras.reports.page import Picture, Section, Strip, thumbnail, write_page
+from reid_keras.reports.page import Figure, Section, Strip, thumbnail, write_page
 
 _QUERIES_SHOWN = 4
 _MOST_CAMERAS = 100
@@ -101,10 +101,10 @@ def _pair(dataset: Dataset, rankings: Rankings, row: int) -> tuple[Records, Reco
     )
 
 
-def _pictures(query: Records, found: Records, sources: list[str]) -> tuple[list[Picture], list[Picture]]:
+def _pictures(query: Records, found: Records, sources: list[str]) -> tuple[list[Figure], list[Figure]]:
     rights = (found.identities == query.identities[0]).tolist()
-    return [Picture(thumbnail(bytes(query.images[0])), query.identities[0], query.names[0])], [
-        Picture(source, identity, name, right, "✓ right" if right else "✗ wrong")
+    return [Figure(thumbnail(bytes(query.images[0])), query.identities[0], query.names[0])], [
+        Figure(source, identity, name, right, "✓ right" if right else "✗ wrong")
         for source, identity, name, right in zip(sources, found.identities, found.names, rights, strict=True)
     ]
 

@@ -1,9 +1,8 @@
 import dataclasses
 
 from reid_keras.errors import ReidError
+from reid_keras.settings.backbones import BACKBONES
 from reid_keras.settings.options import Settings, option
-
-BACKBONE_CHANNELS = {"resnet18": 512, "resnet34": 512, "resnet50": 2048, "alexnet": 256, "googlenet": 1024}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -11,11 +10,15 @@ class ModelSettings(Settings):
     """Everything that a trained model needs to be rebuilt. It is stored in model.keras."""
 
     architecture: str = option("gsrw", "The kind of model.", ("gsrw", "dcsl", "mixture"))
-    backbone: str = option("resnet18", "The network under the head.", tuple(BACKBONE_CHANNELS))
+    backbone: str = option("resnet18", "The network under the head.", tuple(BACKBONES))
     last_stride: int = option(1, "Stride of the last stage of a ResNet or GoogLeNet.", (1, 2))
     height: int = option(128, "Height that images are resized to.", low=32, high=1024)
     width: int = option(64, "Width that images are resized to.", low=32, high=1024)
-    pooling: str = option("gem", "How maps become a vector.", ("gem", "average"))
+    pooling: str = option(
+        "auto",
+        "How maps become a vector; auto takes gem, or for a transformer its class token beside the mean token.",
+        ("auto", "gem", "average", "token"),
+    )
     neck: bool = option(True, "Batch-normalize the pooled vector and scale it to unit length.")
     whiten: bool = option(False, "After training, shrink the directions in which one person's pictures differ.")
     flip_average: bool = option(False, "Average each image's embedding with its mirror image's.")
@@ -31,7 +34,31 @@ class ModelSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (channels := BACKBONE_CHANNELS[self.backbone]) % self.groups:
-            raise ReidError(f"--groups={self.groups} does not divide the {channels} features. Try 1, 2, 4 or 8.")
+        self._fit_backbone()
+        if self.embedding_size % self.groups:
+            raise ReidError(
+                f"--groups={self.groups} does not divide the {self.embedding_size} features. Try 1, 2, 4 or 8."
+            )
         if self.whiten and (self.architecture == "mixture" or not self.neck):
             raise ReidError("--whiten needs --neck, and is not for a mixture. Add --nowhiten.")
+
+    @property
+    def embedding_size(self) -> int:
+        """Of any model but a mixture, whose embedding is its members'."""
+        return BACKBONES[self.backbone].channels * (2 if self.pooling == "token" else 1)
+
+    def _fit_backbone(self) -> None:
+        record = BACKBONES[self.backbone]
+        if self.pooling == "auto":
+            object.__setattr__(self, "pooling", record.poolings[0])  # Stored models name the pooling itself.
+        if self.pooling not in record.poolings:
+            raise ReidError(
+                f"--pooling={self.pooling} does not suit --backbone={self.backbone}. "
+                f"Choose from {', '.join(record.poolings)}."
+            )
+        patch = record.stride
+        if record.has_tokens and (self.height % patch or self.width % patch):
+            raise ReidError(
+                f"--backbone={self.backbone} takes multiples of {patch} pixels, not {self.height} x {self.width}. "
+                f"Try --height={14 * patch} --width={7 * patch}."
+            )

@@ -6,9 +6,13 @@ import keras
 import numpy as np
 
 from reid_keras.data.sampler import IdentitySampler
+from reid_keras.layers.appearance import COLOUR_DRAWS, RESOLUTION_DRAWS
 from reid_keras.layers.augmentation import DRAWS_PER_IMAGE
 
 Batch = tuple[tuple[np.ndarray, np.ndarray], np.ndarray]
+
+# The uniform numbers that come with each image, in the order of their columns.
+DRAWS = {"geometry": DRAWS_PER_IMAGE, "colour": COLOUR_DRAWS, "resolution": RESOLUTION_DRAWS, "tokens": 1}
 
 
 class Crops(Protocol):
@@ -28,7 +32,7 @@ class IdentityBatches(keras.utils.PyDataset):
         """One replica's share of the batch."""
         rng = np.random.default_rng([self.seed, step])
         rows = self.sampler.sample(rng)
-        draws = rng.random((len(rows), DRAWS_PER_IMAGE), np.float32)
+        draws = np.hstack([rng.random((len(rows), count), np.float32) for count in DRAWS.values()])
         rows, draws = (np.split(whole, replicas)[replica] for whole in (rows, draws))
         return (self.crops[rows], draws), self.sampler.labels[rows].astype(np.int32)
 

@@ -33,6 +33,11 @@ class Cluster:
         self.strategy = _strategy(self.workers)
         self.replicas: int = self.strategy.num_replicas_in_sync
 
+    def describe(self) -> str:
+        """The devices in words, such as `2 GPUs`."""
+        kind = "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+        return f"the {kind}" if self.replicas == 1 else f"{self.replicas} {kind}s"
+
     def distribute(self, share: Callable[[int], Any]) -> Any:
         """`share(replica)` for each of this worker's replicas. They are numbered across all workers."""
         return self.strategy.experimental_distribute_values_from_function(

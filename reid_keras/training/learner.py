@@ -1,63 +1,127 @@
 """A model together with its augmentation and objective."""
 
-import dataclasses
 from typing import Any
 
 import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from reid_keras.layers import Augmentation
-from reid_keras.losses import IdentityLoss
-from reid_keras.models import ReidModel
-from reid_keras.models.contract import Encoder
+from reid_keras.backbones import layers_by_block
+from reid_keras.errors import ReidError
+from reid_keras.layers import Augmentation, ColourJitter, LowResolution
+from reid_keras.losses import IdentityLoss, TeacherLoss
+from reid_keras.models import Mixture, ReidModel
+from reid_keras.models.encoder import build_token_dropping_encoder
 from reid_keras.settings import Recipe
-from reid_keras.training.batches import IdentityBatches
+from reid_keras.training.batches import DRAWS, IdentityBatches
 from reid_keras.training.objective import TRIPLET_LOSSES, head_losses, loss_weights
-from reid_keras.training.optimizers import build_optimizer
+from reid_keras.training.optimizers import build_optimizer, rate_factors
+
+# A run ends with all tokens present, so that the weights and the batch statistics fit what they will be given.
+_TOKEN_DROP_END = 0.9
 
 
 class Learner(keras.Model):
-    """Trains `model` in place. It comes compiled, so `learner.fit(batches, epochs=...)` works.
+    """Trains `model` in place. It comes compiled, so `fit` works.
 
-    `optimizers` replaces the classes behind the names that `--optimizer` takes.
+    Args:
+        model: the model to train. The blocks that the recipe freezes become untrainable.
+        recipe: its augmentation, objective and training settings are used.
+        batches: the batches that it will be given.
+        optimizers: other classes for the names that `--optimizer` takes.
+        teacher_targets: [people, T], a teacher's mean embedding of each of the sampler's people.
+
+    Example:
+        learner = Learner(initial_model(recipe), recipe, batches)
+        learner.fit(batches, epochs=recipe.training.epochs)
     """
 
     def __init__(
-        self, model: ReidModel, recipe: Recipe, batches: IdentityBatches, optimizers: dict[str, Any] | None = None
+        self,
+        model: ReidModel,
+        recipe: Recipe,
+        batches: IdentityBatches,
+        optimizers: dict[str, Any] | None = None,
+        teacher_targets: np.ndarray | None = None,
     ) -> None:
         super().__init__(dtype="float32", autocast=False)
-        self.model, self.objective = model, recipe.objective
+        self.model = model
+        self.objective = objective = recipe.objective
         self.images_per_person = batches.sampler.images_per_person
         self.total_steps = recipe.training.epochs * len(batches)
-        shape, objective = model.settings, recipe.objective
-        self.augmentation = Augmentation(shape.height, shape.width, **dataclasses.asdict(recipe.augmentation))
+        self.clip_norm = recipe.training.clip_norm
+        self._build_augmentation(recipe)
         if objective.identity_weight:
             self.identity_loss = IdentityLoss(
                 batches.sampler.people, objective.label_smoothing, objective.identity_scale, objective.identity_margin
             )
             self.identity_loss.build((None, model.embedding_size))
-        # Our own count: under JAX, a loss cannot see the optimizer's.
-        self.steps_done = self.add_weight((), "zeros", dtype="int32", trainable=False, name="steps_done")
+        self.teacher_loss = None if teacher_targets is None else TeacherLoss(teacher_targets)
+        if self.teacher_loss:
+            self.teacher_loss.build((None, model.embedding_size))
+        # Our own count: under JAX, a loss cannot see the optimizer's. On TensorFlow "int" has 64 bits, which GPUs need.
+        self.steps_done = self.add_weight((), "zeros", dtype="int", trainable=False, name="steps_done")
         self.built = True
-        optimizer = build_optimizer(recipe.training, self.total_steps, optimizers)
+
+        backbone = None if isinstance(model, Mixture) else model.backbone
+        if backbone and recipe.training.frozen_blocks:
+            _freeze(backbone, recipe.training.frozen_blocks)
+        factors = rate_factors(self.trainable_variables, backbone, recipe.training)
+        optimizer = build_optimizer(recipe.training, self.total_steps, factors, optimizers)
         if model.encoder.compute_dtype == "float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         self.compile(optimizer=optimizer, auto_scale_loss=False)
+
+    def _build_augmentation(self, recipe: Recipe) -> None:
+        asked, shape = recipe.augmentation, self.model.settings
+        self.augmentation = Augmentation(
+            shape.height, shape.width, asked.flip_probability, asked.shift, asked.zoom, asked.erase_probability
+        )
+        self.colour_jitter = ColourJitter(asked.colour_jitter) if asked.colour_jitter else None
+        chance = asked.low_resolution_probability
+        self.low_resolution = LowResolution(chance) if chance else None
+        self.token_dropping_encoder = None
+        if asked.token_drop:
+            self.token_dropping_encoder = build_token_dropping_encoder(self.model.encoder, shape, asked.token_drop)
+        self._fit_drops_tokens = bool(asked.token_drop)
+
+    @property
+    def inner_optimizer(self) -> keras.Optimizer:
+        """The optimizer, without float16's loss scaling around it."""
+        is_scaled = isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer)
+        return self.optimizer.inner_optimizer if is_scaled else self.optimizer
 
     def start_classifier_at(self, prototypes: np.ndarray) -> None:
         """`prototypes` has a unit vector a person. Random ones would undo a trained backbone."""
         if self.objective.identity_weight:
             self.identity_loss.kernel.assign(prototypes.T)
 
+    def drops_tokens_at(self, step: int) -> bool:
+        return self.token_dropping_encoder is not None and step < _TOKEN_DROP_END * self.total_steps
+
+    def encoder(self, drops_tokens: bool) -> keras.Model:
+        return self.token_dropping_encoder if drops_tokens else self.model.encoder
+
+    def fit(self, *args: Any, callbacks: list[keras.callbacks.Callback] | None = None, **kwargs: Any) -> Any:
+        switches = [_EndOfTokenDropping()] if self.token_dropping_encoder else []
+        return super().fit(*args, callbacks=[*switches, *(callbacks or [])], **kwargs)
+
     def call(self, inputs: tuple[KerasTensor, KerasTensor], training: bool = False) -> dict[str, KerasTensor]:
-        return self.forward(inputs, self.model.encoder, training)
+        return self.forward(inputs, self.encoder(training and self._fit_drops_tokens), training)
 
     def forward(
-        self, inputs: tuple[KerasTensor, KerasTensor], encoder: Encoder, training: bool
+        self, inputs: tuple[KerasTensor, KerasTensor], encoder: keras.Model, training: bool
     ) -> dict[str, KerasTensor]:
-        """The work that is done image by image."""
-        encoded = encoder(self.augmentation(*inputs), training=training)
+        """The work that is done image by image. `encoder` is one of `self.encoder`'s, or its twin."""
+        images, all_draws = inputs
+        draws = dict(zip(DRAWS, ops.split(all_draws, np.cumsum(list(DRAWS.values()))[:-1].tolist(), 1), strict=True))
+        if self.colour_jitter:
+            images = self.colour_jitter(images, draws["colour"])
+        pixels = self.augmentation(images, draws["geometry"])
+        if self.low_resolution:
+            pixels = self.low_resolution(pixels, draws["resolution"])
+        drops_tokens = len(encoder.inputs) == 2
+        encoded = encoder([pixels, draws["tokens"]] if drops_tokens else pixels, training=training)
         features = self.model.describe(encoded, training)
         return {key: encoded[key] for key in ("pooled", "embedding") if key in encoded} | {"features": features}
 
@@ -71,6 +135,8 @@ class Learner(keras.Model):
         if objective.triplet_weight:
             triplet_loss = TRIPLET_LOSSES[objective.triplet_mining]
             terms["triplet"] = triplet_loss(outputs["pooled"], labels, objective.triplet_margin)
+        if self.teacher_loss:
+            terms["teacher"] = self.teacher_loss(outputs["embedding"], labels)
         if objective.trains_head:
             terms |= head_losses(self.model, outputs["features"], labels, self.images_per_person, objective, training)
         weights = loss_weights(objective, ops.cast(self.steps_done, "float32") / self.total_steps)
@@ -82,3 +148,27 @@ class Learner(keras.Model):
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> KerasTensor:
         return self.loss_terms(y_pred, y, training)["loss"]
+
+
+class _EndOfTokenDropping(keras.callbacks.Callback):
+    """Has `fit` compile its step again when all tokens return."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._step = int(ops.convert_to_numpy(self.model.steps_done))
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        learner = self._model  # The public property would copy JAX's whole state back at every step.
+        if learner._fit_drops_tokens != learner.drops_tokens_at(self._step):
+            learner._fit_drops_tokens = learner.drops_tokens_at(self._step)
+            learner.make_train_function(force=True)
+        self._step += 1
+
+
+def _freeze(backbone: keras.Model, count: int) -> None:
+    """The stem and the first `count` blocks."""
+    stem, *blocks = layers_by_block(backbone)
+    if count > len(blocks):
+        raise ReidError(f"--frozen_blocks={count} is too many. {backbone.name} has {len(blocks)}.")
+    for block in (stem, *blocks[:count]):
+        for layer in block:
+            layer.trainable = False

@@ -10,6 +10,7 @@ from reid_keras.settings import ObjectiveSettings
 TRIPLET_LOSSES = {"batch_hard": batch_hard_triplet_loss, "semi_hard": semi_hard_triplet_loss}
 
 _WALK_RAMP = 0.1  # Share of the run over which the walk loss reaches its full weight.
+_TEACHER_END = 0.6  # Share of the run over which the teacher's loss fades, so that the student can pass it.
 
 
 def probes_and_gallery(rows: KerasTensor, images_per_person: int) -> tuple[KerasTensor, KerasTensor]:
@@ -70,6 +71,7 @@ def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str
     return {
         "identity": settings.identity_weight,
         "triplet": settings.triplet_weight,
+        "teacher": settings.teacher_weight * ops.relu(1 - progress / _TEACHER_END),
         "pair": settings.pair_weight,
         "walk": settings.walk_weight * ramp,
     }

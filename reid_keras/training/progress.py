@@ -62,7 +62,7 @@ class Progress:
         if self._validation and not (epoch % self._validation.every and steps_left):
             score = self._validation.score(epoch)
             self._scalars.write(step, {"validation_mAP": score})
-            scores += f", held-out mAP {100 * score:.1f}"
+            scores += f", validation mAP {100 * score:.1f}"
         rate = (step - self._first_step) / (time.perf_counter() - self._started)
         return (
             f"Epoch {epoch}/{self._learner.total_steps // self._epoch_steps}: {scores}, "

@@ -10,6 +10,7 @@ from reid_keras.files import atomic, check_writable, remove_drafts
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import Recipe
 from reid_keras.settings.flagfile import flag_text, format_flags, read_flagfile
+from reid_keras.settings.training import PRETRAINED
 
 _LOCK = ".lock"
 _HEADER = "# reid-keras run, format "
@@ -29,6 +30,8 @@ def check_run_folder(run: Run, recipe: Recipe) -> None:
 def check_same_flags(run: Run, recipe: Recipe) -> None:
     before = {name: flag_text(value) for name, value in Recipe().flag_values().items()}
     before |= {flag.name: flag.value or "" for flag in read_flagfile(run.flags)}
+    if before["backbone_weights"] == "imagenet":
+        before["backbone_weights"] = PRETRAINED
     now = {name: flag_text(value) for name, value in recipe.flag_values().items()}
     changed = [
         f"--{name} was {before.get(name) or 'unset'} and is now {now.get(name) or 'unset'}"

@@ -1,5 +1,6 @@
 """One training step on any number of replicas, with the result that one device would give."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -7,34 +8,51 @@ import keras
 import tensorflow as tf
 
 from reid_keras.acceleration.twin import faster_twin
+from reid_keras.layers.nesting import leaf_layers
 from reid_keras.training.batches import Batch
 from reid_keras.training.learner import Learner
 
-Step = Callable[..., dict[str, float]]
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """Call it with each replica's share of a batch, and perhaps a wish to stop.
+
+    It trains on them, and returns the losses, and under `stop` whether any worker has such a wish.
+    """
+
+    learner: Learner
+    run: Any
+
+    def __call__(self, batch: Batch, stop: bool = False) -> dict[str, float]:
+        drops_tokens = self.learner.drops_tokens_at(int(self.learner.steps_done.numpy()))
+        return {name: float(term) for name, term in self.run(batch, tf.constant(float(stop)), drops_tokens).items()}
 
 
 def compile_step(learner: Learner, strategy: tf.distribute.Strategy, xla: bool = False) -> Step:
-    """A function that trains on each replica's share of a batch, and returns the losses.
-
-    It also takes a wish to stop, and returns under `stop` whether any worker has one. `learner` was made in the
-    strategy's scope.
-    """
+    """`learner` was made in the strategy's scope."""
     variables, optimizer, replicas = learner.trainable_variables, learner.optimizer, strategy.num_replicas_in_sync
     with strategy.scope():
         if replicas > 1:
             for network in learner.model.image_networks():
                 _synchronize(network)
-        encoder = faster_twin(learner.model.encoder, direct=xla)
         optimizer.build(variables)
+    if learner.clip_norm:
+        # Keras clips each replica's gradient before it sums them. Each is given an equal share of the sum below.
+        learner.inner_optimizer.global_clipnorm = learner.clip_norm / replicas
 
     def compiled(function: Callable, allowed: bool = True) -> Callable:
         return tf.function(function, jit_compile=True, autograph=False) if xla and allowed else function
 
-    # XLA takes neither a gather nor a synchronized batch norm.
-    forward = compiled(lambda inputs: learner.forward(inputs, encoder, True), replicas == 1)
+    def compile_forward(drops_tokens: bool) -> Callable:
+        with strategy.scope():
+            encoder = faster_twin(learner.encoder(drops_tokens), direct=xla)
+        # XLA takes neither a gather nor a synchronized batch norm.
+        return compiled(lambda inputs: learner.forward(inputs, encoder, True), replicas == 1)
+
+    forwards = {drops: compile_forward(drops) for drops in {learner.drops_tokens_at(0), False}}
     loss_terms = compiled(lambda outputs, labels: learner.loss_terms(outputs, labels, True))
 
-    def replica_step(batch: Batch, stop: tf.Tensor) -> dict[str, tf.Tensor]:
+    def replica_step(forward: Callable, batch: Batch, stop: tf.Tensor) -> dict[str, tf.Tensor]:
         inputs, labels = batch
         with tf.GradientTape() as tape:
             terms = loss_terms(*_gathered((forward(inputs), labels)))
@@ -43,6 +61,8 @@ def compile_step(learner: Learner, strategy: tf.distribute.Strategy, xla: bool =
         # A part that the objective leaves out, such as the head under a triplet loss alone, has no gradient.
         used = [pair for pair in zip(tape.gradient(loss, variables), variables, strict=True) if pair[0] is not None]
         gradients, trained = map(list, zip(*used, strict=True))
+        if learner.clip_norm and replicas > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("MEAN", gradients)
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
             # It looks for overflow before it sums, so one replica's must show in all.
             overflow = tf.where(optimizer.check_finite(gradients), 0.0, float("nan"))
@@ -51,17 +71,16 @@ def compile_step(learner: Learner, strategy: tf.distribute.Strategy, xla: bool =
         return terms | {"stop": _summed(tf.identity(stop))}
 
     @tf.function(autograph=False)
-    def run(batch: Batch, stop: tf.Tensor) -> dict[str, tf.Tensor]:
-        return strategy.experimental_local_results(strategy.run(replica_step, (batch, stop)))[0]
+    def run(batch: Batch, stop: tf.Tensor, drops_tokens: bool) -> dict[str, tf.Tensor]:
+        results = strategy.run(lambda *shares: replica_step(forwards[drops_tokens], *shares), (batch, stop))
+        return strategy.experimental_local_results(results)[0]
 
-    return lambda batch, stop=False: {name: float(term) for name, term in run(batch, tf.constant(float(stop))).items()}
+    return Step(learner, run)
 
 
 def _synchronize(network: keras.Model) -> None:
-    for layer in network.layers:
-        if isinstance(layer, keras.Model):
-            _synchronize(layer)
-        elif isinstance(layer, keras.layers.BatchNormalization):
+    for layer in leaf_layers(network):
+        if isinstance(layer, keras.layers.BatchNormalization):
             layer.synchronized = True
 
 

@@ -2,35 +2,48 @@
 
 import dataclasses
 
+import numpy as np
+
 from reid_keras.data.lineage import Lineage
 from reid_keras.data.records import Dataset, Records
 from reid_keras.data.sources import load_dataset
 from reid_keras.data.splitting import check_unseen
 from reid_keras.errors import ReidError
 from reid_keras.evaluation.matches import check_some_match
-from reid_keras.settings import DataSettings, Recipe
+from reid_keras.settings import DataSettings, TrainingSettings
 from reid_keras.settings.training import paths
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingData:
-    """`dataset` is the one scored on, `records` is everything trained on, and `lineage` is the trained model's."""
+    """Attributes:
+    dataset: the one that is scored on.
+    records: everything that is trained on.
+    sets: for each of `records`, the number of its data set.
+    held_out: people of `dataset` who are kept out of training.
+    validation: the queries and gallery that are scored during the run, if any are.
+    lineage: the trained model's.
+    """
 
     dataset: Dataset
     records: Records
+    sets: np.ndarray
     held_out: Records
+    validation: tuple[Records, Records] | None
     lineage: Lineage
 
 
-def load_training_data(recipe: Recipe, lineage: Lineage, cache_dir: str) -> TrainingData:
+def load_training_data(
+    data: DataSettings, settings: TrainingSettings, lineage: Lineage, cache_dir: str
+) -> TrainingData:
     """`lineage` is the starting model's."""
-    more = [DataSettings(path).located("also_train_on") for path in paths(recipe.training.also_train_on)]
-    dataset, *others = (load_dataset(source, cache_dir, lineage) for source in (recipe.data, *more))
-    benchmarks = [each.config.split("/")[0] for each in (dataset, *others) if not each.own]
+    more = [DataSettings(path).located("also_train_on") for path in paths(settings.also_train_on)]
+    dataset, *others = (load_dataset(source, cache_dir, lineage) for source in (data, *more))
+    benchmarks = [each.benchmark for each in (dataset, *others) if not each.own]
     if len(set(benchmarks)) < len(benchmarks):
         raise ReidError(f"--also_train_on repeats a data set ({', '.join(benchmarks)}). Name each once.")
 
-    people = recipe.training.holdout_people
+    people = settings.holdout_people
     flag, unseen = (
         f"--holdout_people={people}",
         min((n for name, n in lineage.stages if name == dataset.config), default=people),
@@ -51,4 +64,10 @@ def load_training_data(recipe: Recipe, lineage: Lineage, cache_dir: str) -> Trai
             lineage |= Lineage(pictures=frozenset(trained.pictures.tolist()))
         else:
             lineage |= Lineage(frozenset({(source.config, held)}))
-    return TrainingData(dataset, Records.joined([trained for _, trained, _ in parts]), held_out, lineage)
+    validation = held_out.split(dataset.single_shot) if people else None
+    if settings.validate_on:
+        site = load_dataset(DataSettings(settings.validate_on).located("validate_on"), cache_dir, lineage)
+        validation = site.query, site.gallery
+    trained_parts = [trained for _, trained, _ in parts]
+    sets = np.repeat(np.arange(len(parts)), list(map(len, trained_parts)))
+    return TrainingData(dataset, Records.joined(trained_parts), sets, held_out, validation, lineage)

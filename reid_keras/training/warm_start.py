@@ -3,34 +3,38 @@
 import numpy as np
 
 from reid_keras.data.records import Records
-from reid_keras.inference.engine import Engine
-from reid_keras.models import ReidModel
-from reid_keras.ranking.similarity import person_means, unit
-from reid_keras.settings import TrainingSettings
+from reid_keras.inference.extractor import Extractor
+from reid_keras.site.camera_means import CameraMeans
 from reid_keras.training.mining import mine_negatives
+from reid_keras.vectors import person_means, unit
 
-_IMAGES_A_PERSON = 8
 
-
-def sampled_embeddings(engine: Engine, records: Records, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Unit embeddings and labels, person by person. A few each, so that time and memory follow the people."""
-    labels = np.unique(records.identities, return_inverse=True)[1]
+def sample_by_person(records: Records, count: int, seed: int) -> Records:
+    """Up to `count` pictures of each person, person by person, so that time and memory follow the people."""
+    labels = records.person_numbers()
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    rows = rows[np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows]) < _IMAGES_A_PERSON]
-    return unit(engine.features(records.images[rows], "Embedding", whole=False)), labels[rows]
+    place_in_person = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+    return records.take(rows[place_in_person < count])
 
 
-def prototypes_and_negatives(
-    model: ReidModel, records: Records, settings: TrainingSettings
-) -> tuple[np.ndarray | None, list[np.ndarray] | None]:
-    """With `init_from`, each person's mean embedding; with `mine_negatives`, each image's hard negatives."""
-    if not settings.init_from:
-        return None, None
-    engine = Engine(model)
-    prototypes = unit(person_means(*sampled_embeddings(engine, records, settings.seed)))
-    if not settings.mine_negatives:
-        return prototypes, None
-    features = engine.features(records.images, "Embedding the training set")
-    labels = np.unique(records.identities, return_inverse=True)[1]
-    return prototypes, mine_negatives(engine.head, features, labels, settings.seed)
+def embed_records(model: Extractor, records: Records) -> np.ndarray:
+    return unit(model.features(records.images, "Embedding", whole=False))
+
+
+def prototypes(model: Extractor, sample: Records) -> np.ndarray:
+    """Each person's mean embedding, as a unit vector."""
+    return unit(person_means(embed_records(model, sample), sample.person_numbers()))
+
+
+def teacher_targets(teacher: Extractor, sample: Records) -> np.ndarray:
+    """As `prototypes`, but without what each camera adds, which the student is not to learn."""
+    embeddings = embed_records(teacher, sample)
+    centred = CameraMeans.fit(embeddings, sample.cameras).remove(embeddings, sample.cameras)
+    return unit(person_means(centred, sample.person_numbers()))
+
+
+def hard_negatives(model: Extractor, records: Records, seed: int) -> list[np.ndarray]:
+    """For each image, rows of other people's images that `model` takes for its person."""
+    features = model.features(records.images, "Embedding the training set")
+    return mine_negatives(model.head, features, records.person_numbers(), seed)

@@ -1,29 +1,21 @@
-"""Within-class covariance normalization (Hatch et al., 2006) of a trained model's embedding.
-
-It shrinks the directions in which one person's pictures differ, such as pose, background and camera.
-"""
+"""Folds the metric of the training people into a model's last layer."""
 
 import numpy as np
 from keras import ops
 
 from reid_keras.models import GSRW, ReidModel
-from reid_keras.ranking.similarity import person_means, unit
+from reid_keras.site.metric import Metric
+from reid_keras.vectors import unit
 
 _PAIRED_IMAGES = 1024
 
 
-def whitening_matrix(embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Symmetric, so that each feature stays near its own axis and in its group."""
-    deviations = embeddings - person_means(embeddings, labels)[labels]
-    variances, axes = np.linalg.eigh(deviations.T @ deviations)
-    # Adding the mean variance keeps directions that few pictures leave empty from being blown up.
-    return ((axes / np.sqrt(1 + variances / max(variances.mean(), 1e-12))) @ axes.T).astype(np.float32)
-
-
 def whiten(model: ReidModel, embeddings: np.ndarray, labels: np.ndarray) -> None:
     """Fits the model's whitening to its present unit `embeddings`, which come person by person."""
-    matrix = whitening_matrix(embeddings, labels)
-    model.encoder.get_layer("whitening").set_weights([matrix])
+    matrix = Metric.within_people(embeddings, labels).matrix()
+    layer = model.encoder.get_layer("whitening")
+    # The embeddings have been through the whitening of the model that this one started from, if it had any.
+    layer.set_weights([layer.get_weights()[0] @ matrix])
     if isinstance(model, GSRW):
         sample = embeddings[:_PAIRED_IMAGES]
         _keep_mean_logits(model, sample, unit(sample @ matrix), labels[:_PAIRED_IMAGES])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 import h5py
 from scipy.io.matlab import MatReadError
 
+from reid_keras.source import Source, SourceError
 from tfds_builders.base import BenchmarkBuilder, Protocol, Record
 from tfds_builders.cuhk03 import mat_files
-from tfds_builders.source import Source, SourceError
 
 _IMAGES = "cuhk-03.mat"
 _NEW_PROTOCOL_IMAGES = {"labeled": (7_368, 1_400, 5_328), "detected": (7_365, 1_400, 5_332)}

@@ -1,8 +1,8 @@
 import re
 from collections.abc import Iterator
 
+from reid_keras.source import Source, SourceError
 from tfds_builders.base import BenchmarkBuilder, Protocol, Record
-from tfds_builders.source import Source, SourceError
 
 _LISTS = {"train": "train", "val": "train", "query": "query", "gallery": "gallery"}
 _LINE = re.compile(r"(?P<file>\S*?\d+_\d+_(?P<camera>\d+)_[^/\s]+)\s+(?P<person>\d+)")
@@ -11,10 +11,13 @@ _LINE = re.compile(r"(?P<file>\S*?\d+_\d+_(?P<camera>\d+)_[^/\s]+)\s+(?P<person>
 class Msmt17(BenchmarkBuilder):
     """MSMT17 (Wei et al., CVPR 2018), version 1 or 2: 4,101 people seen by 15 cameras. For research only.
 
-    The train split includes the authors' validation list.
+    The protocol `standard` trains on the authors' validation list too, and `without_val` does not.
     """
 
-    BUILDER_CONFIGS = (Protocol(name="standard", official_images=(32_621, 11_659, 82_161)),)
+    BUILDER_CONFIGS = (
+        Protocol(name="standard", official_images=(32_621, 11_659, 82_161)),
+        Protocol(name="without_val", family="without_val", official_images=(30_248, 11_659, 82_161)),
+    )
     LAYOUT = "list_train.txt, list_val.txt, list_query.txt and list_gallery.txt beside the image folders"
 
     @classmethod
@@ -24,6 +27,8 @@ class Msmt17(BenchmarkBuilder):
     def records(self, source: Source, root: str) -> Iterator[tuple[str, Record]]:
         masked = source.locate("mask_train_v2") == root
         for listed, split in _LISTS.items():
+            if listed == "val" and self.builder_config.family == "without_val":
+                continue
             part, name = "train" if split == "train" else "test", f"{root}list_{listed}.txt"
             folder = f"mask_{part}_v2" if masked else part
             for number, line in enumerate(source.read(name).decode("utf-8-sig", "replace").splitlines(), 1):

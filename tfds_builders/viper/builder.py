@@ -1,8 +1,8 @@
 import re
 from collections.abc import Iterator
 
+from reid_keras.source import Source
 from tfds_builders.base import Record, parse_name
-from tfds_builders.source import Source
 from tfds_builders.two_views import TwoViewBuilder, random_splits
 
 # The suffix is a view angle, which differs between the cameras.
@@ -17,7 +17,11 @@ class Viper(TwoViewBuilder):
 
     @classmethod
     def locate(cls, source: Source) -> str | None:
-        return source.locate("cam_a")
+        folder = source.locate_files(_FILE_NAME, within=("cam_a", "cam_b"))
+        if folder is None:
+            return None
+        images = source.images(f"{folder}cam_a") + source.images(f"{folder}cam_b")
+        return folder if images and cls.is_meant(source, folder, "viper", images) else None
 
     def all_records(self, source: Source, root: str) -> Iterator[Record]:
         for camera in "AB":

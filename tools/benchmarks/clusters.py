@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reid_keras.ranking.similarity import unit
+from reid_keras.vectors import unit
 
 SIZE = 512
 

@@ -8,11 +8,10 @@ import tempfile
 from pathlib import Path
 
 from reid_keras.acceleration.hardware import choose_precision
-from reid_keras.data.image_files import find_images
 from reid_keras.inference.engine import Engine
 from reid_keras.models import build_model
 from reid_keras.settings import ModelSettings
-from tools.benchmarks.timing import ask_peer, median_seconds
+from tools.benchmarks.timing import ask_peer, find_images, median_seconds
 
 FILES = 384
 

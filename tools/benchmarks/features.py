@@ -10,7 +10,6 @@ from PIL import Image
 
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
-from reid_keras.data.image_files import find_images
 from reid_keras.data.sampler import IdentitySampler
 from reid_keras.data.sources import load_dataset
 from reid_keras.evaluation import evaluate, read_features
@@ -26,7 +25,7 @@ from reid_keras.training.learner import Learner
 from reid_keras.training.step import compile_step
 from tools.benchmarks import clusters
 from tools.benchmarks.table import Row
-from tools.benchmarks.timing import median_seconds, process_seconds
+from tools.benchmarks.timing import find_images, median_seconds, process_seconds
 from tools.benchmarks.workbench import Workbench, multiply_adds
 
 CLI, PYTHON, SAVED_MODEL = "command", "Python", "SavedModel"

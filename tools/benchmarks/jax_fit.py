@@ -1,7 +1,8 @@
 """Trains any recipe through `model.fit` on JAX, on a machine without TensorFlow. Other flags are those of train.
 
-pack:  where TensorFlow is, writes the recipe's decoded training crops and its starting model into a folder.
-fit:   anywhere, trains from that folder and writes its trained/model.keras, which serves as --model.
+pack:    where TensorFlow is, prepares the recipe, and writes its decoded crops and starting weights into a folder.
+fit:     anywhere, trains from that folder and writes its trained/model.keras, which serves as --model.
+finish:  where TensorFlow is, whitens, exports and scores that model, so that the folder's run/ is an ordinary run.
 """
 
 import argparse
@@ -16,38 +17,35 @@ from reid_keras.cli import train
 from reid_keras.cli.arguments import Arguments
 from reid_keras.files import atomic, read_arrays, write_arrays
 from reid_keras.runs import Run
-from reid_keras.settings import MachineSettings
+from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.settings.flagfile import format_flags
 
 
-def parsed(words: list[str]) -> Arguments:
+def read_flags(words: list[str]) -> tuple[Recipe, MachineSettings]:
     arguments = Arguments(train.FLAGS)
     arguments.parse(words)
-    return arguments
+    return train.read_recipe(arguments), arguments.read(MachineSettings)
 
 
 def pack(folder: Path, words: list[str]) -> None:
-    from reid_keras.data.decoding import training_crops
-    from reid_keras.training.initial_model import initial_model
-    from reid_keras.training.training_data import load_training_data
-    from reid_keras.training.warm_start import prototypes_and_negatives
+    from reid_keras.models.registry import copy_model
+    from reid_keras.training.stages import prepare
 
-    arguments = parsed(words)
-    recipe = train.read_recipe(arguments)
-    model = initial_model(recipe)
-    data = load_training_data(recipe, model.lineage, arguments.read(MachineSettings).cache_dir)
-    records, model.lineage = data.records, data.lineage
-    prototypes, negatives = prototypes_and_negatives(model, records, recipe.training)
-    arrays = {"identities": records.identities, "cameras": records.cameras}
-    arrays["crops"] = training_crops(records, (recipe.model.height, recipe.model.width))[:]
-    if prototypes is not None:
-        arrays["prototypes"] = prototypes
-    if negatives is not None:
-        arrays |= {"negatives": np.concatenate(negatives), "ends": np.cumsum([len(rows) for rows in negatives])}
+    training = prepare(*read_flags(words))
+    records, learner = training.data.records, training.learner
+    arrays = {"identities": records.identities, "cameras": records.cameras, "sets": training.data.sets}
+    arrays["crops"] = training.batches.crops[np.arange(len(records))]
+    if learner.objective.identity_weight:
+        arrays["prototypes"] = learner.identity_loss.kernel.numpy().T
+    if learner.teacher_loss:
+        arrays["teacher_targets"] = learner.teacher_loss.targets.numpy()
+    if negatives := training.batches.sampler.hard_negatives:
+        arrays["negatives"] = np.concatenate(negatives)
+        arrays["ends"] = np.cumsum([len(rows) for rows in negatives])
     with atomic(folder) as draft:
         write_arrays(draft / "crops.npz", arrays)
-        model.save(Run(draft).model)
-        Run(draft).flags.write_text(format_flags(recipe.flag_values()), encoding="utf-8")
+        copy_model(learner.model).save(Run(draft).model)
+        Run(draft).flags.write_text(format_flags(training.recipe.flag_values()), encoding="utf-8")
 
 
 def fit(folder: Path, words: list[str]) -> None:
@@ -58,22 +56,23 @@ def fit(folder: Path, words: list[str]) -> None:
     from reid_keras.models.registry import copy_model, load_model
     from reid_keras.training.batches import IdentityBatches
     from reid_keras.training.learner import Learner
-    from reid_keras.training.whitening import whiten
 
-    arguments = parsed([f"--flagfile={Run(folder).flags}", *words])
-    recipe, precision = train.read_recipe(arguments), arguments.read(MachineSettings).precision
-    settings, arrays = recipe.training, read_arrays(folder / "crops.npz", 1)
+    recipe, machine = read_flags([f"--flagfile={Run(folder).flags}", *words])
+    settings = recipe.training
+    arrays = read_arrays(folder / "crops.npz", 1)
     keras.utils.set_random_seed(settings.seed)
-    model = load_model(folder, "float32" if precision == "auto" else precision)
+    model = load_model(folder, "float32" if machine.precision == "auto" else machine.precision)
+    sets = arrays["sets"] if settings.balance_sets else None
     sampler = IdentitySampler(
-        arrays["identities"], arrays["cameras"], settings.people_per_batch, settings.images_per_person
+        arrays["identities"], arrays["cameras"], settings.people_per_batch, settings.images_per_person, sets
     )
     if "negatives" in arrays:
         sampler.hard_negatives = np.split(arrays["negatives"], arrays["ends"][:-1])
     batches = IdentityBatches(arrays["crops"], sampler, settings.seed)
-    learner, stamps = Learner(model, recipe, batches), [time.perf_counter()]
+    learner = Learner(model, recipe, batches, teacher_targets=arrays.get("teacher_targets"))
     if "prototypes" in arrays:
         learner.start_classifier_at(arrays["prototypes"])
+    stamps = [time.perf_counter()]
 
     def report(epoch: int, logs: dict[str, Any]) -> None:
         stamps.append(time.perf_counter())
@@ -82,21 +81,35 @@ def fit(folder: Path, words: list[str]) -> None:
 
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=report)]
     learner.fit(batches, epochs=settings.epochs, shuffle=False, verbose=0, callbacks=callbacks)
-    if recipe.model.whiten:
-        rows = np.argsort(sampler.labels, kind="stable")
-        whiten(model, model.predict(arrays["crops"], verbose=0)[rows, : model.embedding_size], sampler.labels[rows])
     with atomic(Run(folder / "trained").model) as draft:
         copy_model(model).save(draft)
+
+
+def finish(folder: Path, words: list[str]) -> None:
+    from reid_keras.models import load_model
+    from reid_keras.training import stages
+    from reid_keras.training.run_folder import check_run_folder, claimed
+
+    recipe, machine = read_flags([f"--flagfile={Run(folder).flags}", *words])
+    run = Run(folder / "run")
+    check_run_folder(run, recipe)
+    training = stages.prepare(recipe, machine)
+    training.learner.model.set_weights(load_model(folder / "trained").get_weights())
+    with claimed(run, recipe):
+        train.print_results(stages.finish(training, run, recipe.training.epochs), run.folder)
+
+
+STEPS = {"pack": pack, "fit": fit, "finish": finish}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
-    parser.add_argument("step", choices=("pack", "fit"))
+    parser.add_argument("step", choices=STEPS)
     parser.add_argument("folder", type=Path)
     options, words = parser.parse_known_args()
-    {"pack": pack, "fit": fit}[options.step](options.folder, words)
+    STEPS[options.step](options.folder, words)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,12 @@ import numpy as np
 import tensorflow as tf
 
 from reid_keras.data.decoding import decode_batch
-from reid_keras.data.image_files import find_images
 from reid_keras.data.sources import load_dataset
 from reid_keras.evaluation import evaluate
 from reid_keras.export.int8_file import write_int8
 from reid_keras.inference.engine import Engine
 from reid_keras.settings import DataSettings
+from tools.benchmarks.timing import find_images
 
 
 def int8_features(path: Path, size: tuple[int, int], images: np.ndarray) -> np.ndarray:

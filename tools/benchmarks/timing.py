@@ -8,7 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from reid_keras.data.reader import read_pictures
+
 PEER_SCRIPT = Path(__file__).with_name("peer.py")
+
+
+def find_images(folder: str | Path) -> list[str]:
+    return [picture.path for picture in read_pictures(folder, people="unused")]
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 1) -> float:

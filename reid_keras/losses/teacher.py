@@ -1,0 +1,27 @@
+from typing import Any
+
+import keras
+import numpy as np
+from keras import KerasTensor, ops
+
+
+class TeacherLoss(keras.Layer):
+    """One minus the cosine between a learned linear map of each feature and its person's target.
+
+    `targets` [people, T] are a trained model's mean embeddings of the training people. A label says only who a person
+    is, and a target also says whom they resemble, so the first steps teach far more. Call it with features [batch, D]
+    and labels [batch].
+    """
+
+    def __init__(self, targets: np.ndarray, **kwargs: Any) -> None:
+        super().__init__(dtype="float32", **kwargs)
+        self.targets = self.add_weight(targets.shape, "zeros", trainable=False, name="targets")
+        self.targets.assign(targets)
+
+    def build(self, features_shape: tuple[Any, ...]) -> None:
+        start = keras.initializers.RandomNormal(stddev=0.002)
+        self.kernel = self.add_weight((features_shape[-1], self.targets.shape[1]), start, name="kernel")
+
+    def call(self, features: KerasTensor, labels: KerasTensor) -> KerasTensor:
+        mapped = ops.normalize(ops.matmul(features, self.kernel))
+        return 1 - ops.mean(ops.sum(mapped * ops.take(self.targets, labels, axis=0), axis=1))

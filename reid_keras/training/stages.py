@@ -1,0 +1,170 @@
+"""The three stages of a run. `train` goes through them, and other programs may call them one by one.
+
+Example:
+    training = prepare(recipe)
+    run = Run(Path("runs/mine"))
+    epoch = fit(training, run)
+    metrics = finish(training, run, epoch)
+"""
+
+import contextlib
+import dataclasses
+import logging
+from typing import Any
+
+import keras
+
+from reid_keras.acceleration.fused_adamw import FusedAdamW
+from reid_keras.acceleration.hardware import choose_precision, has_gpu, warn_of_unused_gpu
+from reid_keras.data.decoding import training_crops
+from reid_keras.data.manifest import write_manifest
+from reid_keras.data.records import Records
+from reid_keras.data.sampler import IdentitySampler
+from reid_keras.errors import ReidError
+from reid_keras.export.artifacts import export_run
+from reid_keras.files import write_json
+from reid_keras.inference.engine import Engine
+from reid_keras.inference.loading import load_extractor
+from reid_keras.inference.scoring import calibrate, embed_test_set, score_features
+from reid_keras.reports.run_report import write_run_report
+from reid_keras.runs import FORMAT_VERSION, Run
+from reid_keras.settings import MachineSettings, Recipe, TrainingSettings
+from reid_keras.training import warm_start
+from reid_keras.training.batches import IdentityBatches
+from reid_keras.training.cluster import Cluster
+from reid_keras.training.initial_model import initial_model
+from reid_keras.training.learner import Learner
+from reid_keras.training.loop import train_steps
+from reid_keras.training.loss_log import read_losses
+from reid_keras.training.progress import Progress
+from reid_keras.training.step import compile_step
+from reid_keras.training.training_data import TrainingData, load_training_data
+from reid_keras.training.validation import Validation
+from reid_keras.training.whitening import whiten
+
+log = logging.getLogger(__name__)
+
+# Workers may keep these in different places.
+_PATH_FLAGS = ("data", "also_train_on", "validate_on", "backbone_weights", "init_from", "members", "teacher")
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """A recipe made ready: its checked data, its batches, and its model inside `learner`."""
+
+    recipe: Recipe
+    data: TrainingData
+    batches: IdentityBatches
+    learner: Learner
+    cluster: Cluster
+    precision: str
+
+    def sample(self) -> Records:
+        return _sample(self.data.records, self.recipe.training)
+
+
+def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
+    """Checks the data and the weights, and builds the starting model. It writes nothing but the cache."""
+    machine = machine or MachineSettings()
+    settings = recipe.training
+    cluster = Cluster()
+    warn_of_unused_gpu()
+    precision = choose_precision(machine.precision)
+    # Before any variable is made: workers with different models would wait for each other for ever.
+    flags = {name: bool(value) if name in _PATH_FLAGS else value for name, value in recipe.flag_values().items()}
+    cluster.check_agreement("flags or --precision", repr([flags, precision]))
+    teacher = Run.trained(settings.teacher, "teacher") if settings.teacher else None
+    teacher_model = load_extractor(teacher.folder, precision, flip_average=False) if teacher else None
+    keras.utils.set_random_seed(settings.seed)
+    with cluster.strategy.scope():
+        model = initial_model(recipe, precision)
+    if teacher_model:
+        model.lineage |= teacher_model.lineage  # What the teacher has seen is no fair test of the student.
+    data = load_training_data(recipe.data, settings, model.lineage, machine.cache_dir)
+    model.lineage = data.lineage
+    cluster.check_agreement("training images", data.records.fingerprint())
+    batches = _batches(data, (recipe.model.height, recipe.model.width), settings, cluster)
+
+    sample = _sample(data.records, settings)
+    targets = warm_start.teacher_targets(teacher_model, sample) if teacher_model else None
+    # Preparing a data set draws random numbers; finding it ready does not.
+    keras.utils.set_random_seed(settings.seed + 1)
+    with cluster.strategy.scope():
+        learner = Learner(model, recipe, batches, {"adamw": FusedAdamW}, targets)
+    if settings.init_from and recipe.objective.identity_weight:
+        learner.start_classifier_at(warm_start.prototypes(Engine(model), sample))
+    if settings.mine_negatives:
+        start = Engine.load(settings.init_from, precision)
+        batches.sampler.hard_negatives = warm_start.hard_negatives(start, data.records, settings.seed)
+    return Training(recipe, data, batches, learner, cluster, precision)
+
+
+def fit(training: Training, run: Run, xla: bool | None = None) -> int:
+    """Trains from `run`'s checkpoint, if it has one. Returns the epoch whose weights the model then has."""
+    learner, batches, cluster, data = training.learner, training.batches, training.cluster, training.data
+    settings = training.recipe.training
+    train_step = compile_step(learner, cluster.strategy, has_gpu() if xla is None else xla)
+    if not cluster.is_chief:
+        train_steps(learner, train_step, batches, cluster, None)
+        return settings.epochs
+    log.info(
+        f"Training on {len(data.records):,} images of {batches.sampler.people:,} people, "
+        f"in {training.precision} on {cluster.describe()}"
+    )
+    if data.dataset.own:
+        write_manifest(run.split, data.dataset.manifest())
+    validation = None
+    if data.validation:
+        best = run.best if settings.keep_best else None
+        validation = Validation(
+            learner.model, *data.validation, training.recipe.evaluation, settings.validate_every, best
+        )
+    with contextlib.closing(Progress(learner, batches, run, data.records.fingerprint(), validation)) as progress:
+        train_steps(learner, train_step, batches, cluster, progress)
+    return (validation and validation.restore_best()) or settings.epochs
+
+
+def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
+    """Whitens, exports and scores the model. Returns what it writes to metrics.json."""
+    model, data, recipe = training.learner.model, training.data, training.recipe
+    log.info(f"Exporting and scoring epoch {epoch}")
+    if model.settings.whiten:
+        sample = training.sample()
+        whiten(model, warm_start.embed_records(Engine(model), sample), sample.person_numbers())
+    engine, dataset, asked = Engine(model), data.dataset, recipe.evaluation
+    plain = asked.replace(rerank="none")
+    settings = {"cosine": plain.replace(score="cosine")} if plain.uses_head else {}
+    settings |= {"none": plain, asked.rerank: asked}
+    metrics: dict[str, Any] = {"format_version": FORMAT_VERSION, "epoch": epoch}
+    if len(data.held_out):
+        held_out = engine.labelled(data.held_out, "Held out")
+        dataclasses.replace(calibrate(engine, held_out), is_of_benchmark=not dataset.own).write(run.calibration)
+        metrics["validation"], _ = score_features(engine, dataset, held_out.split(dataset.single_shot), settings)
+    export_run(model, run)
+    if recipe.training.score_start:
+        start = Engine.load(recipe.training.init_from, training.precision)
+        metrics["start"], _ = score_features(start, dataset, embed_test_set(start, dataset), settings)
+    metrics["test"], rankings = score_features(engine, dataset, embed_test_set(engine, dataset), settings)
+    write_run_report(run.report, engine, dataset, metrics["test"], rankings, read_losses(run.tensorboard))
+    write_json(run.metrics, metrics)
+    return metrics
+
+
+def _sample(records: Records, settings: TrainingSettings) -> Records:
+    return warm_start.sample_by_person(records, settings.sampled_pictures, settings.seed)
+
+
+def _batches(
+    data: TrainingData, size: tuple[int, int], settings: TrainingSettings, cluster: Cluster
+) -> IdentityBatches:
+    records = data.records
+    sets = data.sets if settings.balance_sets else None
+    sampler = IdentitySampler(
+        records.identities, records.cameras, settings.people_per_batch, settings.images_per_person, sets
+    )
+    if sampler.batch_size % cluster.replicas:
+        raise ReidError(
+            f"A batch of {sampler.batch_size} images cannot be shared evenly among {cluster.replicas} devices. "
+            "Change --people_per_batch, or hide a device with CUDA_VISIBLE_DEVICES."
+        )
+    return IdentityBatches(training_crops(records, size, on_demand=cluster.workers > 1), sampler, settings.seed)

@@ -1,0 +1,59 @@
+"""The trained models that come with the package."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """A trained model's record. docs/model_card.md has the commands behind its figures.
+
+    Attributes:
+        name: what `reid_keras.load` and `--model` take.
+        summary: the network, and what it is for.
+        recipe: the flagfile that trained it.
+        data: what it was trained on.
+        terms: what its weights may be used for.
+        size: of its model.keras, in bytes.
+        sha256: of that file.
+        scores: in percent, by their names.
+        images_per_second: from JPEG files to embeddings, on `hardware`.
+    """
+
+    name: str
+    summary: str
+    recipe: str
+    data: str
+    terms: str
+    size: int
+    sha256: str
+    scores: Mapping[str, float]
+    images_per_second: float
+    hardware: str
+
+    @property
+    def folder(self) -> Path:
+        return Path(__file__).parent / "presets" / self.name
+
+
+_RESEARCH_ONLY = "Research only, as its training data is; no commercial use."
+_ZEN_3 = "two Zen 3 cores, float32"
+
+_PRESETS = (
+    Preset(
+        name="gsrw_r18_market1501",
+        summary="GSRW on ResNet-18 at 256 x 128. It suits Market-1501's cameras, and few others.",
+        recipe="configs/market1501/gsrw_r18_shipped.cfg",
+        data="Market-1501",
+        terms=_RESEARCH_ONLY,
+        size=23_684_644,
+        sha256="363c22d90bdb54068dffcd3a92f300a12f312ebe34472e4e10166c4fa087ed8c",
+        scores={"Market-1501 mAP": 80.5, "Market-1501 top-1": 92.2},
+        images_per_second=111,
+        hardware="two Zen 5 cores, bfloat16",
+    ),
+)
+
+PRESETS = {preset.name: preset for preset in _PRESETS}
+DEFAULT_PRESET = "gsrw_r18_market1501"
