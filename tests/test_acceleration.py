@@ -97,12 +97,18 @@ def test_what_a_twin_does_not_know_passes_through_and_still_exports(rng, twin_of
     assert_allclose(found, model(maps), atol=1e-4)
 
 
+def relative_error(found, exact):
+    return np.linalg.norm(tf.cast(found, tf.float32) - exact) / np.linalg.norm(exact)
+
+
 @pytest.mark.parametrize("size", [(8, 4), (5, 3)])
 def test_winograd_in_bfloat16_rounds_little_more_than_the_direct_form(rng, size):
     maps, kernel = (tf.cast(rng.normal(size=shape), tf.bfloat16) for shape in [(3, *size, 256), (3, 3, 256, 16)])
     exact = tf.nn.conv2d(tf.cast(maps, tf.float32), tf.cast(kernel, tf.float32), 1, "SAME")
     form = winograd.Winograd(*size, "bfloat16")
     found = form.convolve(maps, form.transform_kernel(kernel))
-    # One rounding to 8 bits errs by 0.17% on average. This form rounds four times, and its last sum has 9 terms.
+    left, right = tf.reshape(maps, (-1, 256)), kernel[0, 0]
+    one_product = relative_error(left @ right, tf.cast(left, tf.float32) @ tf.cast(right, tf.float32))
+    # The form is four products in a row. Some processors round their results, and others cut them off.
     assert found.dtype == tf.bfloat16
-    assert np.linalg.norm(tf.cast(found, tf.float32) - exact) < 0.01 * np.linalg.norm(exact)
+    assert relative_error(found, exact) < 5 * one_product < 0.02

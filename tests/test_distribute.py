@@ -76,7 +76,9 @@ def assert_same_state(folder, expected_folder):
     assert found.keys() == expected.keys()
     *others, (_, worst) = sorted((np.abs(found[key] - expected[key]).max(), key) for key in found)
     assert max(others)[0] <= 1e-4
-    # The worst may be GSRW's moving variance of squared differences: a fourth moment near 8, which magnifies rounding.
+    # The worst may be GSRW's moving variance of squared differences, a fourth moment near 8. On one device alone,
+    # changing the starting kernels in their last bit moves it by up to 9e-4 (docs/benchmarks.md).
+    assert worst.endswith("head/moving_variance") or np.abs(found[worst] - expected[worst]).max() <= 1e-4
     scale = np.abs(expected[worst]).max()
     assert np.abs(found[worst] - expected[worst]).max() <= (1e-3 * scale if scale > 4 else 1e-4), worst
     # The last are momenta. Steps so small would hide a gradient of twice the size in the weights, but not in these.

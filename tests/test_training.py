@@ -99,6 +99,7 @@ def test_a_stopped_run_continues_to_the_same_weights(
 
 KILLED = """
 import os, random, signal, sys, threading
+import numpy as np
 from reid_keras.cli.main import run_command
 savez, moment, writes = np.savez, sys.argv[1], []
 

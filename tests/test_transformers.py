@@ -16,12 +16,14 @@ from reid_keras.acceleration.twin import faster_twin
 from reid_keras.backbones import build_backbone, layers_by_block
 from reid_keras.backbones.vision_transformer import _cubic_weights
 from reid_keras.backbones.weights import copy_backbone_weights, load_backbone_weights
+from reid_keras.data.decoding import decode_batch
 from reid_keras.data.sampler import IdentitySampler
 from reid_keras.errors import ReidError
 from reid_keras.layers import ColourJitter, LowResolution
 from reid_keras.losses import TeacherLoss
 from reid_keras.models import build_model
 from reid_keras.models.encoder import _kept_tokens, build_token_dropping_encoder
+from reid_keras.training.averaging import average_with_start
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.cluster import Cluster
 from reid_keras.training.learner import Learner
@@ -188,6 +190,18 @@ def test_the_general_recipe_fits_on_jax_and_ends_with_all_tokens(fresh_python):
     flags = [f"--flagfile={ROOT}/configs/general/gsrw_vits.cfg", *SMALL, "--epochs=1", "--frozen_blocks=1"]
     printed = fresh_python(JAX_FIT, *flags, PYTHONPATH=os.pathsep.join(map(str, [ROOT, ROOT / ".venv" / "jax"])))
     assert printed.splitlines()[-3:] == ["True", "False", "[ True]"]
+
+
+def test_averaging_with_the_start_refits_the_neck(rng, tiny_dataset):
+    model, images = build_model(recipe_of(*SMALL, "--whiten").model), tiny_dataset.query.images[:8]
+    trained = model.backbone.get_weights()
+    start = [weight + rng.normal(0, 0.01, weight.shape) for weight in trained]
+    embeddings = average_with_start(model, start, 0.25, images)
+    for found, first, last in zip(model.backbone.get_weights(), start, trained, strict=True):
+        assert_allclose(found, 0.25 * first + 0.75 * last, atol=1e-6)
+    after_neck = model.encoder(decode_batch(images, (42, 42)))["embedding"]
+    assert_allclose(np.mean(after_neck, axis=0), 0, atol=1e-3)
+    assert_allclose(embeddings, unit(after_neck), atol=1e-4)
 
 
 def test_colour_jitter_equals_its_steps_one_by_one(rng):

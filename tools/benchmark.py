@@ -10,11 +10,10 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else start-up would time the compiler.
     from reid_keras.cli.console import import_tensorflow_quietly
-    from reid_keras.zoo import DEFAULT_PRESET
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="A Python that has torchreid. Without it, only the plain baselines run.")
-    parser.add_argument("--model", default=DEFAULT_PRESET, help="A GSRW run on ResNet-18.")
+    parser.add_argument("--model", default="gsrw_r18_market1501", help="A GSRW run on ResNet-18.")
     parser.add_argument("--only", nargs="+", metavar="FEATURE", help="Such as embed or search. By default, all.")
     options = parser.parse_args()
     import_tensorflow_quietly()

@@ -114,6 +114,12 @@ class TrainingSettings(Settings):
     decay: str = option(
         "linear", "How the rate falls; step drops to a tenth halfway.", ("linear", "cosine", "polynomial", "step")
     )
+    start_share: float = option(
+        0.0,
+        "After training, the backbone is averaged with its starting weights, which get this share.",
+        low=0,
+        high=0.9,
+    )
     seed: int = option(0, "Seed of the weights, batches and augmentation.", low=0, high=2**31 - 2)
 
     def __post_init__(self) -> None:
@@ -152,6 +158,8 @@ class Recipe:
                 raise ReidError("--members is for a mixture. Add --architecture=mixture.")
         elif not training.init_from and len(paths(training.members)) < 2:
             raise ReidError("A mixture needs two or more finished runs. Give them as --members=RUN,RUN.")
+        elif training.start_share or training.frozen_blocks:
+            raise ReidError("A mixture's members do not train. Leave out --start_share and --frozen_blocks.")
         elif objective.identity_weight or objective.triplet_weight:
             raise ReidError("A mixture trains only its gate, on pairs. Set --identity_weight=0 --triplet_weight=0.")
 

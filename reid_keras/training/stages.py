@@ -13,6 +13,7 @@ import logging
 from typing import Any
 
 import keras
+import numpy as np
 
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision, has_gpu, warn_of_unused_gpu
@@ -30,6 +31,7 @@ from reid_keras.reports.run_report import write_run_report
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import MachineSettings, Recipe, TrainingSettings
 from reid_keras.training import warm_start
+from reid_keras.training.averaging import average_with_start
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.cluster import Cluster
 from reid_keras.training.initial_model import initial_model
@@ -50,7 +52,10 @@ _PATH_FLAGS = ("data", "also_train_on", "validate_on", "backbone_weights", "init
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """A recipe made ready: its checked data, its batches, and its model inside `learner`."""
+    """A recipe made ready: its checked data, its batches, and its model inside `learner`.
+
+    `start` has the backbone's starting weights, if the recipe ends by averaging with them.
+    """
 
     recipe: Recipe
     data: TrainingData
@@ -58,9 +63,7 @@ class Training:
     learner: Learner
     cluster: Cluster
     precision: str
-
-    def sample(self) -> Records:
-        return _sample(self.data.records, self.recipe.training)
+    start: list[np.ndarray]
 
 
 def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
@@ -94,9 +97,10 @@ def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
     if settings.init_from and recipe.objective.identity_weight:
         learner.start_classifier_at(warm_start.prototypes(Engine(model), sample))
     if settings.mine_negatives:
-        start = Engine.load(settings.init_from, precision)
-        batches.sampler.hard_negatives = warm_start.hard_negatives(start, data.records, settings.seed)
-    return Training(recipe, data, batches, learner, cluster, precision)
+        miner = Engine.load(settings.init_from, precision)
+        batches.sampler.hard_negatives = warm_start.hard_negatives(miner, data.records, settings.seed)
+    start = model.backbone.get_weights() if settings.start_share else []
+    return Training(recipe, data, batches, learner, cluster, precision, start)
 
 
 def fit(training: Training, run: Run, xla: bool | None = None) -> int:
@@ -125,12 +129,10 @@ def fit(training: Training, run: Run, xla: bool | None = None) -> int:
 
 
 def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
-    """Whitens, exports and scores the model. Returns what it writes to metrics.json."""
+    """Averages, whitens, exports and scores the model. Returns what it writes to metrics.json."""
     model, data, recipe = training.learner.model, training.data, training.recipe
     log.info(f"Exporting and scoring epoch {epoch}")
-    if model.settings.whiten:
-        sample = training.sample()
-        whiten(model, warm_start.embed_records(Engine(model), sample), sample.person_numbers())
+    _average_and_whiten(training)
     engine, dataset, asked = Engine(model), data.dataset, recipe.evaluation
     plain = asked.replace(rerank="none")
     settings = {"cosine": plain.replace(score="cosine")} if plain.uses_head else {}
@@ -148,6 +150,17 @@ def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
     write_run_report(run.report, engine, dataset, metrics["test"], rankings, read_losses(run.tensorboard))
     write_json(run.metrics, metrics)
     return metrics
+
+
+def _average_and_whiten(training: Training) -> None:
+    model, settings = training.learner.model, training.recipe.training
+    sample = _sample(training.data.records, settings)
+    embeddings = None
+    if settings.start_share:
+        embeddings = average_with_start(model, training.start, settings.start_share, sample.images)
+    if model.settings.whiten:
+        embeddings = warm_start.embed_records(Engine(model), sample) if embeddings is None else embeddings
+        whiten(model, embeddings, sample.person_numbers())
 
 
 def _sample(records: Records, settings: TrainingSettings) -> Records:

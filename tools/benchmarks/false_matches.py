@@ -1,46 +1,113 @@
-"""Asked and measured false-match rates of a search, with half of the query people left out of the gallery."""
+"""Asked and measured false matches of a gallery, at sites that the model has not seen. Prints a Markdown table.
+
+Each draw enrols some people from one camera, or from half of the cameras, and searches from the others. Queries are
+scored against the whole gallery by its site model. A search sees only its shortlist, so it can only match less often.
+"""
 
 import argparse
-import collections
-import tempfile
-from pathlib import Path
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
-from reid_keras.evaluation import read_features
-from reid_keras.gallery import Entry, Gallery
-from reid_keras.settings import SearchSettings
+import reid_keras
+from reid_keras.data.records import Records
+from reid_keras.data.sources import load_dataset
+from reid_keras.inference.extractor import Extractor
+from reid_keras.settings import DataSettings
+from reid_keras.site.camera_means import CameraMeans
+from reid_keras.site.site_model import COHORT_SIZE, SiteModel, people_needed
+from reid_keras.training.warm_start import embed_records
+from reid_keras.zoo import DEFAULT_PRESET
 
-RATES = (0.01, 0.05, 0.1)
-HALVES = 3
+RATES = (0.05, 0.01)
+SIZES = (30, 100, 400)
+DRAWS = 20
+MAX_QUERIES = 1000
+MIN_ABSENT_PEOPLE = 50
+VARIANTS = ("one camera", "one picture each", "several cameras", "cameras unnamed")
 
 
-def matched(gallery: Gallery, queries: np.ndarray) -> list[float]:
-    searches = (gallery.search_features(queries, SearchSettings(1, 1, "none", false_match_rate=rate)) for rate in RATES)
-    return [float(np.mean([result.match is True for result in results])) for results in searches]
+class Site(NamedTuple):
+    name: str
+    embeddings: np.ndarray
+    people: np.ndarray
+    cameras: np.ndarray
+
+
+def load_site(model: Extractor, path: str, shots: int) -> Site:
+    """Up to `shots` pictures a person and camera, of all whom the model has not trained on."""
+    dataset = load_dataset(DataSettings(path), lineage=model.lineage)
+    parts = [dataset.query, dataset.gallery]
+    is_unseen = dataset.benchmark not in model.lineage.benchmarks
+    columns = zip(*(vars(part).values() for part in parts + [dataset.train] * is_unseen), strict=True)
+    records = Records(*map(np.concatenate, columns))
+    if not is_unseen:  # Market-1501's distractors share one label.
+        records = records.take(np.isin(records.identities, dataset.query.identities))
+    views = np.unique(np.strings.add(np.strings.add(records.identities, "/"), records.cameras), return_inverse=True)[1]
+    order = np.argsort(views, kind="stable")
+    records = records.take(order[np.arange(len(order)) - np.searchsorted(views[order], views[order]) < shots])
+    return Site(dataset.benchmark, embed_records(model, records), records.identities, records.cameras)
+
+
+def draw(site: Site, size: int, variant: str, rng: np.random.Generator) -> list[float] | None:
+    """The false matches at each rate, the people found at the first, and those found in hindsight.
+
+    It is None if the cameras have too few people.
+    """
+    names = np.unique(site.cameras)
+    options = list(itertools.combinations(names, max(1, len(names) // 2) if variant == "several cameras" else 1))
+    for option in rng.permutation(len(options)):
+        is_enrolling = np.isin(site.cameras, options[option])
+        seen, sought = np.unique(site.people[is_enrolling]), np.unique(site.people[~is_enrolling])
+        enrolled = rng.permutation(seen)[:size]
+        if len(seen) >= size and len(np.setdiff1d(sought, enrolled)) >= MIN_ABSENT_PEOPLE:
+            break
+    else:
+        return None
+    rows = rng.permutation(np.flatnonzero(is_enrolling & np.isin(site.people, enrolled)))
+    if variant == "one picture each":
+        rows = rows[np.sort(np.unique(site.people[rows], return_index=True)[1])]
+    queries = rng.permutation(np.flatnonzero(~is_enrolling))[:MAX_QUERIES]
+    cameras = np.full(len(site.cameras), "") if variant == "cameras unnamed" else site.cameras
+    means = CameraMeans.fit(site.embeddings[rows], cameras[rows])
+    cohort = rows[:COHORT_SIZE]
+    model = SiteModel.fit(site.embeddings[cohort], cameras[cohort], site.people[cohort], means)
+    centred_queries, centred = (means.remove(site.embeddings[each], cameras[each]) for each in (queries, rows))
+    scores = model.scores(centred_queries, centred, site.people[rows], np.isin(rows, cohort))
+    is_present = np.isin(site.people[queries], enrolled)
+    is_right = site.people[rows][scores.argmax(axis=1)] == site.people[queries]
+    absent, right = scores.max(axis=1)[~is_present], scores.max(axis=1)[is_right]
+    thresholds = [model.threshold(rate, len(rows)) for rate in RATES]
+    found = [np.sum(right > each) for each in (thresholds[0], np.quantile(absent, 1 - RATES[0]))]
+    return [*(np.mean(absent > each) for each in thresholds), *found, is_present.sum()]
+
+
+def cell(site: Site, size: int, variant: str) -> str:
+    draws = [draw(site, size, variant, np.random.default_rng(seed)) for seed in range(DRAWS)]
+    if None in draws or (variant == "several cameras" and len(set(site.cameras)) < 4):
+        return ""
+    *false_matches, found, hindsight, present = np.mean(np.array(draws), axis=0)
+    shares = [
+        f"{100 * share:.1f}" if size >= people_needed(rate) else "none"
+        for rate, share in zip(RATES, false_matches, strict=True)
+    ]
+    return f"{' / '.join(shares)}; {100 * found / present:.0f} of {100 * hindsight / present:.0f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True, help="A run calibrated through --holdout_people.")
-    parser.add_argument("--features", required=True, help="Its test features, from evaluate --save_features.")
+    parser.add_argument("--model", default=DEFAULT_PRESET)
+    parser.add_argument("--shots", type=int, default=4, help="Most pictures of a person from one camera.")
+    parser.add_argument("sets", nargs="+", help="Benchmarks' folders.")
     options = parser.parse_args()
-    (query, pictures), measured = read_features(options.features), collections.defaultdict(list)
-    for seed in range(HALVES):
-        rng, people = np.random.default_rng(seed), np.unique(query.identities)
-        absent = rng.permutation(people)[: len(people) // 2]
-        queries = query.features[np.isin(query.identities, absent)]
-        kept = rng.permutation(np.flatnonzero(~np.isin(pictures.identities, absent)))
-        enrolled = kept[np.isin(pictures.identities[kept], people)]
-        stages = {"A tenth, no distractors": enrolled[: len(enrolled) // 10], "No distractors": enrolled, "Whole": kept}
-        with tempfile.TemporaryDirectory() as scratch, Gallery.create(Path(scratch), options.model) as gallery:
-            for name, rows in stages.items():
-                entries, digests = [Entry(str(row), "") for row in rows], [b"%d" % row for row in rows]
-                gallery.add_features(pictures.features[rows], entries, digests, gallery.model_id)
-                measured[name].append(matched(gallery, queries))
-    for name, halves in measured.items():
-        shares = (f"{mean:.2%} for {rate:.0%}" for rate, mean in zip(RATES, np.mean(halves, axis=0), strict=True))
-        print(f"{name}: {', '.join(shares)}; each half: {np.round(100 * np.array(halves), 2).tolist()}")
+    model = reid_keras.load(options.model)
+    print(f"| Set | People | {' | '.join(variant.capitalize() for variant in VARIANTS)} |\n{'|---' * 6}|")
+    for path in options.sets:
+        site = load_site(model, path, options.shots)
+        for size in SIZES:
+            if any(cells := [cell(site, size, variant) for variant in VARIANTS]):
+                print(f"| {site.name} | {size} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

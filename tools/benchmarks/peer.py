@@ -181,5 +181,54 @@ def activations(name: str, last_stride: str, path: str) -> dict[str, float]:
     return {}
 
 
+def tokens(repository: str, path: str) -> dict[str, float]:
+    """Replaces the pixels in the .npy file `path` with the last tokens of the Hub's own implementation."""
+    from transformers import Dinov2Model
+
+    pixels = (np.load(path) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        model = Dinov2Model.from_pretrained(repository)
+        np.save(path, model(torch.tensor(pixels).float().permute(0, 3, 1, 2)).last_hidden_state)
+    return {}
+
+
+def transformer(folder: str, precision: str, flip_average: str) -> dict[str, float]:
+    """Images a second of timm's DINOv2-small at 196 x 98. Without hardware for it, bfloat16 gets fewer images."""
+    import timm
+    from PIL import Image
+
+    is_emulated = precision == "bfloat16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    files = sorted(Path(folder).iterdir())[: 2 if is_emulated else None]
+    model = timm.create_model("vit_small_patch14_dinov2", img_size=(196, 98), num_classes=64)
+    autocast = torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16")
+
+    def load(names: Sequence[Path]) -> Any:
+        pixels = np.array([Image.open(name).convert("RGB").resize((98, 196)) for name in names])
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+
+    def embed(names: Sequence[Path]) -> float:
+        start = time.perf_counter()
+        with torch.inference_mode(), autocast:
+            for first in range(0, len(names), 16):
+                batch = load(names[first : first + 16])
+                model.eval()(torch.cat([batch, batch.flip(3)]) if flip_average == "True" else batch)
+        return time.perf_counter() - start
+
+    embed(files[:16])
+    rates = {
+        "embeds": len(files) / embed(files),
+        "one_image_ms": 1000 * np.median([embed(files[:1]) for _ in range(5)]),
+    }
+    optimizer, batch, stamps = torch.optim.AdamW(model.parameters(), fused=True), load(files[:32]), []
+    for _ in range(2 if is_emulated else 4):
+        optimizer.zero_grad()
+        with autocast:
+            loss = torch.nn.functional.cross_entropy(model.train()(batch), torch.arange(len(batch)))
+        loss.backward()
+        optimizer.step()
+        stamps.append(time.perf_counter())
+    return rates | {"trains": len(batch) / float(np.median(np.diff(stamps)))}
+
+
 if __name__ == "__main__":
     print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
