@@ -18,6 +18,14 @@ def group_sums(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return members @ features
 
 
+def place_in_group(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have the same value in `groups`."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty(len(groups), int)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
 def person_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The mean row of each label. `labels` count from 0 without gaps."""
     return group_sums(features, labels) / np.bincount(labels)[:, None].astype(features.dtype)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from reid_keras.errors import ReidError
+from reid_keras.settings.backbones import BACKBONES
 from reid_keras.settings.workers import Workers
 
 # SGD, since Adam turns a rounding error in a gradient near zero into a whole step.
@@ -96,14 +97,16 @@ def runs(tiny_flags):
 @pytest.fixture(scope="module")
 def one_device(runs, tmp_path_factory, unexported):
     folder = tmp_path_factory.mktemp("one")
-    for flags in runs(folder):
-        unexported(*flags)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(BACKBONES["dinov2_small"].arguments, "depth", 3)
+        for flags in runs(folder):
+            unexported(*flags)
     return folder
 
 
 def test_two_devices_give_one_devices_weights(one_device, runs, tmp_path):
     (message,) = finish(start(runs(tmp_path)))
-    assert "on 2 devices" in message
+    assert "on 2 CPUs" in message
     for name in MODELS:
         assert_same_state(tmp_path / name, one_device / name)
 

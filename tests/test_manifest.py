@@ -48,6 +48,7 @@ def test_camera_and_split_are_optional(read):
         ("", "no header"),
         ("a.jpg,1\n", "no header"),
         ("path,identity\n", "lists no images"),
+        ("path,identity,time\na.jpg,1,46401.34\n", "day numbers"),
         ("path,identity,person\n", "both give the identity"),
         (CLEAN + "c.jpg,,1,train\n", "line 4: no identity"),
         ("title\n" + CLEAN + "c.jpg,1,,\n", "line 5: no camera and no split"),

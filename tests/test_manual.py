@@ -20,10 +20,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Their commands need the real data sets, so only their flags are checked.
 MEASUREMENTS = ("benchmarks.md", "model_card.md")
 SET_UP = ("make", "pip", "source", "docker", "export")
-SHRUNK = ["--backbone_weights=none", "--height=32", "--width=32", "--epochs=1", "--output_dir=shrunk"]
+SHRUNK = ["--backbone_weights=none", "--height=42", "--width=42", "--epochs=1", "--output_dir=shrunk"]
 
 _BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_COMMAND = re.compile(r"(?:python tools/(\w+)\.py|reid-keras (\w+)) (.*)")
+_COMMAND = re.compile(r"(?:python tools/(\w+)\.py|reid-keras (\w+)) ?(.*)")
 
 
 def commands(script):

@@ -1,7 +1,9 @@
 """The preset, the Python API and the wheel."""
 
+import hashlib
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from PIL import Image
 
 import reid_keras
 from reid_keras.errors import ReidError
+from reid_keras.gallery import Gallery
 from reid_keras.zoo import DEFAULT_PRESET, PRESETS
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
@@ -34,10 +37,20 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-def test_the_preset_is_the_one_on_its_card(preset):
-    assert sum(file.stat().st_size for file in PRESETS[DEFAULT_PRESET].iterdir()) <= 25e6
-    assert preset.model_id in (ROOT / "docs" / "model_card.md").read_text()
-    assert preset.model.lineage.stages == {("market1501/standard", preset.calibration.people)}
+@pytest.mark.parametrize("record", reid_keras.presets(), ids=lambda record: record.name)
+def test_a_preset_is_the_one_in_its_record_and_on_its_card(record):
+    (file,) = record.folder.iterdir()  # No threshold travels with it.
+    assert (file.stat().st_size, hashlib.sha256(file.read_bytes()).hexdigest()) == (record.size, record.sha256)
+    assert record.size <= 45e6
+    card, model = (ROOT / "docs" / "model_card.md").read_text(), reid_keras.load(record.name)
+    assert all(f"{fact}" in card for fact in (model.model_id, record.recipe, *record.scores.values()))
+    assert model.lineage.benchmarks == {"market1501"}
+
+
+def test_the_command_lists_the_presets_with_the_default_first(command):
+    listed = json.loads(command("models", "--json"))
+    assert listed["default"] == listed["presets"][0]["name"] == DEFAULT_PRESET == "gsrw_vits_general"
+    assert all(name in command("models") for name in PRESETS)
 
 
 def test_every_kind_of_picture_gives_the_same_embedding(preset, photos):
@@ -47,7 +60,7 @@ def test_every_kind_of_picture_gives_the_same_embedding(preset, photos):
     vectors = preset.embed([encoded.getvalue(), picture, picture.convert("RGBA"), np.asarray(picture), file, str(file)])
     assert_allclose(vectors[:4], [vectors[0]] * 4, atol=1e-5)
     assert_allclose(vectors[4:], [preset.embed(file)[0], preset.embed(photos / "p0")[0]], atol=1e-5)
-    assert preset.embed([]).shape == (0, 512)
+    assert preset.embed([]).shape == (0, 768)
     with ThreadPoolExecutor(4) as threads:
         assert_allclose(np.concatenate(list(threads.map(preset.embed, [file] * 4))), [vectors[4]] * 4, atol=1e-5)
 
@@ -67,11 +80,12 @@ def test_bad_pictures_are_all_named(preset):
 def test_compare(preset):
     same = preset.compare(*[draw_pedestrian(700, 1, 0)] * 2)
     other = preset.compare(draw_pedestrian(700, 1, 0), draw_pedestrian(703, 2, 0), false_match_rate=1e-4)
-    assert (same.match, other.match, same.similarity) == (True, False, pytest.approx(1, abs=1e-5))
+    assert (same.match, other.match, same.similarity) == (None, None, pytest.approx(1, abs=1e-5))
+    assert "calibrate" in same.note
     assert same.probability > max(0.99, other.probability)
 
 
-def test_a_sites_calibration_outlives_the_presets(photos, tmp_path, command, refusal):
+def test_a_sites_calibration_outlives_indexing_with_a_preset(photos, tmp_path, command, refusal):
     index = [f"--model={DEFAULT_PRESET}", f"--images={photos}", f"--gallery={tmp_path}/g"]
     assert "never changed" in refusal("calibrate", f"--model={DEFAULT_PRESET}", f"--data={photos}")
     command("index", *index)
@@ -88,6 +102,7 @@ def test_the_wheel_holds_the_configs_the_builders_and_the_preset(tmp_path, photo
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         wheel.extractall(tmp_path / "site")
         names = set(wheel.namelist())
+    assert next(tmp_path.glob("*.whl")).stat().st_size < 100e6
     assert {f"reid_keras/{path.relative_to(ROOT)}" for path in ROOT.glob("configs/**/*.cfg")} < names
     assert {"tfds_builders/viper/builder.py", "reid_keras/reports/page.html"} < names
     code = """
@@ -95,7 +110,7 @@ import reid_keras
 from reid_keras.cli.main import run_command
 from reid_keras.settings.flagfile import find_flagfile
 assert all("/site/" in str(path) for path in (reid_keras.__file__, find_flagfile("configs/quickstart.cfg")))
-run_command("index", ["--model=gsrw_r18_market1501", "--images=photos", "--gallery=g"])
+run_command("index", ["--images=photos", "--gallery=g"])
 run_command("search", ["--gallery=g", "--query=photos/p3/0.jpg", "--top=1"])
 """
     assert "(p3)" in fresh_python(code, PYTHONPATH=str(tmp_path / "site"))
@@ -109,3 +124,20 @@ assert {(run_command(name, ["--help"]), run_command(name, ["--typo"])) for name 
 print("imported:", {"tensorflow", "keras", "tensorflow_datasets"} & set(sys.modules))
 """
     assert "imported: set()" in fresh_python(code)
+
+
+def test_a_gallery_keeps_its_own_model_when_none_is_named(new_gallery, photos, command):
+    gallery = new_gallery()
+    assert "Added 20" in command("index", f"--gallery={gallery.folder}", f"--images={photos}")
+    with Gallery.create(gallery.folder) as again:
+        assert again.engine.model_id == gallery.engine.model_id
+
+
+def test_a_command_starts_quietly_as_users_run_it(trained_run, photos, tmp_path):
+    """The other tests set TensorFlow's log level, which switches that start-up off."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "KERAS_"))}
+    flags = [f"--model={trained_run}", f"--images={photos}", f"--gallery={tmp_path}/g"]
+    words = [sys.executable, ROOT / "tools" / "index.py", *flags]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout == "Added 20 pictures. The gallery holds 20.\n"
+    assert [line.partition(": ")[2][:22] for line in done.stderr.splitlines()] == ["20 pictures; 10 people"]

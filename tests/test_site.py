@@ -62,7 +62,7 @@ def test_too_few_people_or_no_names_give_no_verdict_and_say_what_would(new_galle
     (result,) = gallery.search_features(query)
     assert (result.match, result.threshold, result.people[0].person) == (None, None, "p0")
     assert "Name 20 people, of whom it has 19" in result.note
-    site.enrol(gallery, range(19, 30))
+    site.enrol(gallery, [19])
     assert gallery.search_features(query)[0].match
     assert "Name 100 people" in gallery.search_features(query, SearchSettings(false_match_rate=0.01))[0].note
 

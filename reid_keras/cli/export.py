@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import warnings
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
@@ -48,6 +49,8 @@ def run(arguments: Arguments) -> None:
     elif flags.format == "onnx":
         cosine = onnx_file.write_onnx(engine.model, output, flags.torch_input)
     elif flags.format == "int8":
+        # The converter's own tools still use the interpreter that TensorFlow has deprecated.
+        warnings.filterwarnings("ignore", module="tensorflow.lite")
         cosine = int8_file.write_int8(engine.model, output, crops)
     else:
         cosine = compact.write_compact(engine.model, output, engine.calibration)

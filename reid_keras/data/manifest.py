@@ -27,6 +27,8 @@ _HEADINGS = {
 }
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
+# The years 2000 to 2099, as a spreadsheet saves a date that has lost its format.
+_SPREADSHEET_DAYS = (36_526, 73_051)
 _LIST_LINE = re.compile(r"(?P<path>.+?\.\w+)\s+(?P<identity>[^\s.]+)(?:\s+(?P<camera>[^\s.]+))?")
 # A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -53,6 +55,9 @@ def read_manifest(path: Path, needs_people: bool = True) -> list[Picture]:
     pictures = _pictures(rows, ["path", "identity", *stated] if needs_people else ["path"], faults)
     if faults:
         raise ReidError(f"Correct these lines of {path}:{listing(faults)}")
+    seconds = [picture.time.timestamp() for picture in pictures if picture.time]
+    if seconds and min(seconds) >= _SPREADSHEET_DAYS[0] and max(seconds) < _SPREADSHEET_DAYS[1]:
+        raise ReidError(f"{path}: its times may be a spreadsheet's day numbers. Save them as in 2027-01-04 16:30:00.")
     return pictures
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from reid_keras.errors import ReidError
+from reid_keras.vectors import place_in_group
 
 # With mined negatives, each person drawn is followed by this many people who look like their probe.
 _LOOK_ALIKES = 4
@@ -62,8 +63,5 @@ class IdentitySampler:
 
     def _images_of(self, person: int, rng: np.random.Generator) -> np.ndarray:
         rows = rng.permutation(self._rows[person])
-        cameras = self._cameras[rows]
-        by_camera = np.argsort(cameras, kind="stable")
-        turn = np.empty(len(rows), int)
-        turn[by_camera] = np.arange(len(rows)) - np.searchsorted(cameras[by_camera], cameras[by_camera])
+        turn = place_in_group(self._cameras[rows])
         return np.resize(rows[np.argsort(turn, kind="stable")], self.images_per_person)

@@ -9,13 +9,15 @@ from reid_keras.gallery.entry import Entry
 from reid_keras.gallery.store import Store
 from reid_keras.site.calibration import Calibration
 from reid_keras.site.camera_means import CameraMeans
-from reid_keras.site.site_model import COHORT_SIZE, MIN_PEOPLE, SiteModel, people_needed
+from reid_keras.site.site_model import COHORT_SIZE, MIN_PEOPLE, SiteModel, choose_cohort, people_needed
 from reid_keras.vectors import unit
 
 # The cameras' means are taken over at most this many pictures.
 _SAMPLE_SIZE = 8192
 # It is fitted again when the gallery has grown by this share.
 _GROWTH = 0.02
+# With fewer, having a verdict may hang on one more person.
+_MANY_PEOPLE = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class GallerySite:
     cohort_ids: the pictures that `model` was fitted on.
     people: how many named people the cohort has.
     calibration: stands in where `model` gives no threshold.
-    size, rewrites: the gallery's, when this was fitted.
+    size, rewrites, names_added: the gallery's, when this was fitted.
     """
 
     means: CameraMeans
@@ -45,6 +47,7 @@ class GallerySite:
     calibration: Calibration | None
     size: int
     rewrites: int
+    names_added: int | None
 
     @classmethod
     def fit(cls, store: Store, calibration: Calibration | None) -> "GallerySite":
@@ -58,18 +61,20 @@ class GallerySite:
         means = CameraMeans.fit(embeddings, cameras)
         if calibration and calibration.means:
             means = means.with_cameras_of(calibration.means)
-        cohort = np.argsort(people == "", kind="stable")[:COHORT_SIZE]
+        cohort = choose_cohort(people)
         named = len(set(people[cohort]) - {""})
         model = (
             SiteModel.fit(embeddings[cohort], cameras[cohort], people[cohort], means) if named >= MIN_PEOPLE else None
         )
-        return cls(means, model, ids[cohort], named, calibration, store.fact("size"), store.fact("rewrites"))
+        return cls(means, model, ids[cohort], named, calibration, *map(store.fact, ("size", "rewrites", "names_added")))
 
     def is_current(self, store: Store, calibration: Calibration | None) -> bool:
-        # While a verdict may hang on one more person, every picture counts.
-        allowed = self.size * (1 + _GROWTH) if self.size > COHORT_SIZE // 8 else self.size
-        is_unchanged = self.rewrites == store.fact("rewrites") and self.calibration is calibration
-        return is_unchanged and store.fact("size") <= allowed
+        return (
+            self.rewrites == store.fact("rewrites")
+            and self.calibration is calibration
+            and store.fact("size") <= self.size * (1 + _GROWTH)
+            and (self.people >= _MANY_PEOPLE or self.names_added == store.fact("names_added"))
+        )
 
     def judge(
         self,

@@ -148,7 +148,8 @@ class Store:
 
     def _add_people(self, people: Iterable[str]) -> None:
         rows = [(os.fsencode(person.casefold()), os.fsencode(person)) for person in set(people) - {""}]
-        self.db.executemany("INSERT OR IGNORE INTO people VALUES (?, ?)", rows)
+        if rows and self.db.executemany("INSERT OR IGNORE INTO people VALUES (?, ?)", rows).rowcount:
+            self.set_fact("names_added", (self.fact("names_added") or 0) + 1)
 
 
 def _connect(path: Path) -> sqlite3.Connection:

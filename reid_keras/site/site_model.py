@@ -15,7 +15,7 @@ import numpy as np
 from reid_keras.site.camera_means import CameraMeans
 from reid_keras.site.impostors import Impostors
 from reid_keras.site.metric import Metric
-from reid_keras.vectors import unit
+from reid_keras.vectors import place_in_group, unit
 
 COHORT_SIZE = 1024
 MIN_PEOPLE = 20
@@ -28,6 +28,11 @@ _CAUTION_PEOPLE = 18
 def people_needed(rate: float) -> int:
     """How many named people it takes to measure the threshold for `rate`."""
     return max(MIN_PEOPLE, math.ceil(round(1 / rate, 6)))
+
+
+def choose_cohort(people: np.ndarray) -> np.ndarray:
+    """Rows, of pictures in random order. People take turns, so that none is crowded out, and the unnamed come last."""
+    return np.sort(np.lexsort((place_in_group(people), people == ""))[:COHORT_SIZE])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from reid_keras.data.records import Records
 from reid_keras.inference.extractor import Extractor
 from reid_keras.site.camera_means import CameraMeans
 from reid_keras.training.mining import mine_negatives
-from reid_keras.vectors import person_means, unit
+from reid_keras.vectors import person_means, place_in_group, unit
 
 
 def sample_by_person(records: Records, count: int, seed: int) -> Records:
@@ -14,8 +14,7 @@ def sample_by_person(records: Records, count: int, seed: int) -> Records:
     labels = records.person_numbers()
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    place_in_person = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
-    return records.take(rows[place_in_person < count])
+    return records.take(rows[place_in_group(labels[rows]) < count])
 
 
 def embed_records(model: Extractor, records: Records) -> np.ndarray:

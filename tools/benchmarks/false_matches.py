@@ -16,8 +16,9 @@ from reid_keras.data.sources import load_dataset
 from reid_keras.inference.extractor import Extractor
 from reid_keras.settings import DataSettings
 from reid_keras.site.camera_means import CameraMeans
-from reid_keras.site.site_model import COHORT_SIZE, SiteModel, people_needed
+from reid_keras.site.site_model import SiteModel, choose_cohort, people_needed
 from reid_keras.training.warm_start import embed_records
+from reid_keras.vectors import place_in_group
 from reid_keras.zoo import DEFAULT_PRESET
 
 RATES = (0.05, 0.01)
@@ -44,9 +45,8 @@ def load_site(model: Extractor, path: str, shots: int) -> Site:
     records = Records(*map(np.concatenate, columns))
     if not is_unseen:  # Market-1501's distractors share one label.
         records = records.take(np.isin(records.identities, dataset.query.identities))
-    views = np.unique(np.strings.add(np.strings.add(records.identities, "/"), records.cameras), return_inverse=True)[1]
-    order = np.argsort(views, kind="stable")
-    records = records.take(order[np.arange(len(order)) - np.searchsorted(views[order], views[order]) < shots])
+    views = np.strings.add(np.strings.add(records.identities, "/"), records.cameras)
+    records = records.take(place_in_group(views) < shots)
     return Site(dataset.benchmark, embed_records(model, records), records.identities, records.cameras)
 
 
@@ -71,7 +71,7 @@ def draw(site: Site, size: int, variant: str, rng: np.random.Generator) -> list[
     queries = rng.permutation(np.flatnonzero(~is_enrolling))[:MAX_QUERIES]
     cameras = np.full(len(site.cameras), "") if variant == "cameras unnamed" else site.cameras
     means = CameraMeans.fit(site.embeddings[rows], cameras[rows])
-    cohort = rows[:COHORT_SIZE]
+    cohort = rows[choose_cohort(site.people[rows])]
     model = SiteModel.fit(site.embeddings[cohort], cameras[cohort], site.people[cohort], means)
     centred_queries, centred = (means.remove(site.embeddings[each], cameras[each]) for each in (queries, rows))
     scores = model.scores(centred_queries, centred, site.people[rows], np.isin(rows, cohort))
