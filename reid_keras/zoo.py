@@ -42,6 +42,25 @@ _ZEN_3 = "two Zen 3 cores, float32"
 
 _PRESETS = (
     Preset(
+        name="gsrw_vits_general",
+        summary="GSRW on DINOv2-small at 196 x 98, for cameras that it has never seen.",
+        recipe="configs/general/gsrw_vits.cfg",
+        data="Market-1501, and 835 people of CUHK03",
+        terms=_RESEARCH_ONLY,
+        size=44_735_389,
+        sha256="16fbe9cb60460f6738e7ab7643276af61c89601ebee2b1f6c2b98c4d3d2f91ac",
+        scores={
+            "CUHK01 rank-1, unseen": 67.9,
+            "GRID rank-1, unseen": 37.3,
+            "PRID2011 rank-1, unseen": 63.6,
+            "VIPeR rank-1, used to choose settings": 46.5,
+            "Market-1501 mAP": 0.0,
+            "Market-1501 top-1": 0.0,
+        },
+        images_per_second=0,
+        hardware=_ZEN_3,
+    ),
+    Preset(
         name="gsrw_r18_market1501",
         summary="GSRW on ResNet-18 at 256 x 128. It suits Market-1501's cameras, and few others.",
         recipe="configs/market1501/gsrw_r18_shipped.cfg",
@@ -56,4 +75,4 @@ _PRESETS = (
 )
 
 PRESETS = {preset.name: preset for preset in _PRESETS}
-DEFAULT_PRESET = "gsrw_r18_market1501"
+DEFAULT_PRESET = "gsrw_vits_general"

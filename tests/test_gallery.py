@@ -70,7 +70,7 @@ def assert_whole(folder, features, count):
     with Gallery(folder) as gallery:
         assert sorted(int(entry.name) for entry in gallery.entries()) == list(range(len(gallery))) == list(range(count))
         with gallery._store.transaction():
-            nearest = np.concatenate(gallery._shortlists.nearest(features[:count], 1))
+            nearest = np.concatenate(gallery._searcher.shortlists.nearest(features[:count], 1))
             assert [int(entry.name) for entry in gallery._store.entries(nearest)] == list(range(count))
 
 
@@ -83,7 +83,7 @@ def test_search_finds_a_persons_pictures_exact_or_sketched(gallery, features, co
         assert [hit.person for hit in result.hits] == [f"person-{row // 5}-"] * 5
         assert result.match is (True if count >= 100 else None)
         assert max(hit.similarity for hit in result.hits) == pytest.approx(1, abs=1e-3)
-    assert (gallery._shortlists._sketches is not None) == (count > 100)
+    assert (gallery._searcher.shortlists._sketches is not None) == (count > 100)
 
 
 def test_an_empty_gallery_has_no_match(gallery, features):

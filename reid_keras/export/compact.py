@@ -32,7 +32,8 @@ def write_compact(model: ReidModel, folder: Path, calibration: Calibration | Non
 
 def _halved(weights: bytes) -> bytes:
     halved = io.BytesIO()
-    with h5py.File(io.BytesIO(weights)) as source, h5py.File(halved, "w") as target:
+    # The groups of HDF5 1.10 take a fraction of the older ones' space, and a transformer has hundreds.
+    with h5py.File(io.BytesIO(weights)) as source, h5py.File(halved, "w", libver="v110") as target:
 
         def copy(name: str, item: h5py.Group | h5py.Dataset) -> None:
             if isinstance(item, h5py.Group):

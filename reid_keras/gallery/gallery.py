@@ -4,34 +4,30 @@ import functools
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from reid_keras.data.labels import Time, clean_name, parse_time
-from reid_keras.data.pictures import ImageLike, Picture, Pictures, as_pictures, is_one_picture
-from reid_keras.data.reader import gather_pictures
+from reid_keras.data.pictures import ImageLike, Picture, Pictures, as_pictures
 from reid_keras.errors import ReidError
 from reid_keras.files import atomic
 from reid_keras.gallery import adding, care, moving
 from reid_keras.gallery.entry import Entry
-from reid_keras.gallery.filters import Filter, Labels
-from reid_keras.gallery.search import Query, SearchResult, Shortlist, rank_shortlist
-from reid_keras.gallery.shortlists import Shortlists
-from reid_keras.gallery.site import GallerySite
+from reid_keras.gallery.filters import Filter
+from reid_keras.gallery.search import Query, SearchResult
+from reid_keras.gallery.searcher import Searcher, embed_queries, group_pictures
 from reid_keras.gallery.store import Store
 from reid_keras.inference.extractor import Extractor
 from reid_keras.inference.loading import load_extractor
 from reid_keras.runs import Run, is_server
 from reid_keras.settings import SearchSettings
 from reid_keras.site.calibration import Calibration
-from reid_keras.vectors import unit
 from reid_keras.zoo import DEFAULT_PRESET
 
 File = str | Path
 
 _DATABASE = "gallery.sqlite"
-_QUERIES_AT_ONCE = 64
 
 
 class Gallery:
@@ -50,8 +46,6 @@ class Gallery:
             print(gallery.search("someone.jpg").people[0])
     """
 
-    _site: GallerySite | None
-
     def __init__(self, folder: File, precision: str = "auto", model: File = "") -> None:
         self.folder = Path(folder).expanduser()
         self._precision = precision
@@ -59,7 +53,7 @@ class Gallery:
         if not self.exists(self.folder):
             raise ReidError(f"--gallery={folder} is no gallery. Create one with the index command and --images.")
         self._store = Store(self.folder / _DATABASE)
-        self._forget()
+        self._searcher = Searcher(self._store)
 
     @staticmethod
     def exists(folder: File) -> bool:
@@ -139,7 +133,7 @@ class Gallery:
     def preload(self) -> None:
         """Reads what search keeps in memory now, and not at the first search."""
         with self._store.transaction():
-            self._shortlists.refresh()
+            self._searcher.shortlists.refresh()
 
     def entries(self) -> list[Entry]:
         with self._store.transaction():
@@ -207,7 +201,7 @@ class Gallery:
         if not len(features) == len(entries) == len(digests):
             raise ReidError(f"Got {len(features)} rows of features, {len(entries)} entries and {len(digests)} digests.")
         with self._store.transaction(write=True):
-            self._check_not_moved(model_id)
+            self._store.check_not_moved(model_id)
             return adding.insert_new(self._store, features, [entry.cleaned() for entry in entries], digests)
 
     def remove(self, person: str | int = "", images: Pictures = (), before: Time | None = None) -> int:
@@ -221,7 +215,7 @@ class Gallery:
             raise ReidError("Erasing by time takes everyone's pictures. Leave out the person and the images.")
         with self._store.transaction(write=True):
             count = care.erase(self._store, clean_name(person), paths, digests, time)
-            self._forget()  # Out of this process's memory too.
+            self._searcher = Searcher(self._store)  # Out of this process's memory too.
         if self.has_unfinished_erasure:
             self._store.compact()
         return count
@@ -276,19 +270,10 @@ class Gallery:
         only: Filter | None = None,
     ) -> list[SearchResult]:
         """As `search`, for each of `queries`. A folder, a zip file or a manifest is a query for each picture."""
-        groups = _query_groups(queries)
-        if not groups or not all(groups):
-            raise ReidError("A search needs at least one picture of each person sought.")
+        groups = group_pictures(queries)
         with self._store.transaction():
-            self._labels.passing(only)  # A wrong filter is refused before any long work.
-        pictures = [picture for group in groups for picture in group]
-        chunks = list(self.engine.describe(pictures))
-        features = np.concatenate([chunk.features for chunk in chunks])
-        flaws = [flaw for chunk in chunks for flaw in chunk.flaws]
-        cameras = np.array([clean_name(camera) or picture.camera for picture in pictures], str)
-        ends = np.cumsum([len(group) for group in groups])
-        rows = [slice(end - len(group), end) for group, end in zip(groups, ends, strict=True)]
-        return self._search([Query(features[each], cameras[each], flaws[each]) for each in rows], settings, only)
+            self._searcher.labels.passing(only)  # A wrong filter is refused before any long work.
+        return self._search(embed_queries(self.engine, groups, clean_name(camera)), settings, only)
 
     def search_features(
         self,
@@ -305,38 +290,11 @@ class Gallery:
         )
 
     def _search(self, queries: list[Query], settings: SearchSettings | None, only: Filter | None) -> list[SearchResult]:
-        settings = settings or SearchSettings()
-        head, store, calibration = self.engine.head, self._store, self.calibration
-        results = []
-        for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            batch = queries[start : start + _QUERIES_AT_ONCE]
-            centres = np.array([unit(head.embeddings(query.features)).mean(axis=0) for query in batch])
-            with store.transaction():
-                self._check_not_moved(self.engine.model_id)
-                if not (self._site and self._site.is_current(store, calibration)):
-                    self._site = GallerySite.fit(store, calibration)
-                site, size = self._site, store.fact("size")
-                count = max(settings.shortlist, settings.top)
-                shortlists = [
-                    Shortlist(ids, store.features(ids, store.feature_size), store.entries(ids), size)
-                    for ids in self._shortlists.nearest(centres, count, self._labels.passing(only))
-                ]
-            # Outside the transaction, so that other threads can read meanwhile.
-            results += [rank_shortlist(*pair, head, site, settings) for pair in zip(batch, shortlists, strict=True)]
-        return results
-
-    def _forget(self) -> None:
-        self._shortlists = Shortlists(self._store)
-        self._labels = Labels(self._store)
-        self._site = None
+        return self._searcher.search(queries, self.engine, self.calibration, settings or SearchSettings(), only)
 
     def _own_run(self) -> Run:
         with self._store.transaction():
             return Run(moving.model_folder(self._store))
-
-    def _check_not_moved(self, model_id: str) -> None:
-        if model_id != self.model_id:
-            raise ReidError(f"The gallery {self.folder} has been moved to another model. Open it again.")
 
     def _check_model(self, model_id: str, flip_average: bool | None, what: str) -> None:
         own_run = self._own_run()
@@ -366,9 +324,3 @@ class Gallery:
         if not (np.abs(features) <= np.finfo(np.float16).max).all():
             raise ReidError("The features hold NaN or values beyond 65,504. Embed the images again.")
         return features
-
-
-def _query_groups(queries: Any) -> list[list[Picture]]:
-    if is_one_picture(queries) or not isinstance(queries, Iterable):
-        return [[picture] for picture in gather_pictures(queries)]
-    return [gather_pictures(query) for query in queries]

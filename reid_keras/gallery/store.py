@@ -66,6 +66,10 @@ class Store:
     def set_fact(self, name: str, value: object) -> None:
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
+    def check_not_moved(self, model_id: str) -> None:
+        if model_id != self.model_id:
+            raise ReidError(f"The gallery {self.path.parent} has been moved to another model. Open it again.")
+
     def count_rewrite(self) -> None:
         self.set_fact("rewrites", self.fact("rewrites") + 1)
 

@@ -92,7 +92,7 @@ def check_rounding() -> None:
         for name, value in start.items():
             is_changed = trial and value.ndim == 4 and name.startswith("learner")
             state[name].assign(
-                np.nextafter(value, rng.choice(np.float32([-9, 9]), value.shape)) if is_changed else value
+                np.nextafter(value, rng.choice(np.array([-9, 9], np.float32), value.shape)) if is_changed else value
             )
         for number in range(4):
             step(training.batches.at_step(number))
