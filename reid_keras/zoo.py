@@ -54,10 +54,10 @@ _PRESETS = (
             "GRID rank-1, unseen": 37.3,
             "PRID2011 rank-1, unseen": 63.6,
             "VIPeR rank-1, used to choose settings": 46.5,
-            "Market-1501 mAP": 0.0,
-            "Market-1501 top-1": 0.0,
+            "Market-1501 mAP": 81.9,
+            "Market-1501 top-1": 92.3,
         },
-        images_per_second=0,
+        images_per_second=31.6,
         hardware=_ZEN_3,
     ),
     Preset(
