@@ -38,6 +38,12 @@ class Records:
         images, pictures = (np.concatenate([getattr(part, key) for part in parts]) for key in ("images", "pictures"))
         return cls(images, names, identities, cameras, pictures)
 
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        """Splits of one data set as one. Unlike `joined`, it keeps their names."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
     def __len__(self) -> int:
         return len(self.names)
 

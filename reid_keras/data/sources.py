@@ -63,8 +63,7 @@ def load_unseen_people(
         rows = np.flatnonzero(unseen_people(records, lineage.pictures))
     else:
         dataset = load_dataset(settings, cache_dir, lineage)
-        columns = zip(vars(dataset.query).values(), vars(dataset.gallery).values(), strict=True)
-        records = Records(*map(np.concatenate, columns))
+        records = Records.concatenated([dataset.query, dataset.gallery])
         tracks = np.full(len(records), "")
         # Market-1501's distractors share one label, and some are parts of the labelled people.
         rows = np.flatnonzero(np.isin(records.identities, dataset.query.identities))

@@ -41,8 +41,7 @@ def load_site(model: Extractor, path: str, shots: int) -> Site:
     dataset = load_dataset(DataSettings(path), lineage=model.lineage)
     parts = [dataset.query, dataset.gallery]
     is_unseen = dataset.benchmark not in model.lineage.benchmarks
-    columns = zip(*(vars(part).values() for part in parts + [dataset.train] * is_unseen), strict=True)
-    records = Records(*map(np.concatenate, columns))
+    records = Records.concatenated([*parts, dataset.train] if is_unseen else parts)
     if not is_unseen:  # Market-1501's distractors share one label.
         records = records.take(np.isin(records.identities, dataset.query.identities))
     views = np.strings.add(np.strings.add(records.identities, "/"), records.cameras)
