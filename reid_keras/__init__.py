@@ -11,7 +11,9 @@ import wrapt
 from reid_keras.zoo import DEFAULT_PRESET, PRESETS, Preset
 
 if TYPE_CHECKING:
+    from reid_keras.data.pictures import Pictures
     from reid_keras.inference.extractor import Extractor
+    from reid_keras.linking import LinkedTracks
 
 # By itself TensorFlow takes oneDNN only on the newest x86 CPUs. Older ones train half as fast again with it.
 if platform.machine().lower() in ("x86_64", "amd64"):
@@ -43,6 +45,54 @@ def load(model: str | Path = DEFAULT_PRESET, precision: str = "auto", flip_avera
     from reid_keras.inference.loading import load_extractor
 
     return load_extractor(model, precision, flip_average)
+
+
+def adapt(images: "Pictures", output_dir: str | Path, **settings: Any) -> dict[str, Any]:
+    """Adapts a model to a site's own crops, which need no names, and writes an ordinary run.
+
+    Calling it again continues an unfinished run.
+
+    Args:
+        images: a folder, a zip file, a manifest, footage with a tracker's boxes, or a list of pictures.
+        output_dir: a new folder for the run.
+        **settings: the adapt command's other flags, such as `model`, `epochs` and `precision`.
+
+    Returns:
+        The run's metrics.json. Its `adaptation` has the `verdict`, its `reason`, and the estimated number of `people`.
+
+    Example:
+        metrics = reid_keras.adapt("crops", "runs/site", epochs=0)
+        model = reid_keras.load("runs/site")
+    """
+    from reid_keras.settings import AdaptSettings, MachineSettings
+    from reid_keras.settings.options import split_keywords
+
+    chosen, machine = split_keywords(settings, AdaptSettings, MachineSettings)
+    from reid_keras.adaptation import pipeline
+
+    return pipeline.adapt(images, output_dir, chosen, machine)
+
+
+def link(
+    tracks: "Pictures", model: "str | Path | Extractor" = DEFAULT_PRESET, boxes: str | Path = "", name_pattern: str = ""
+) -> "LinkedTracks":
+    """Joins a tracker's tracks into people, across gaps and cameras.
+
+    Args:
+        tracks: footage with MOTChallenge files; or crops that name their tracks, as a CSV, a folder or a list.
+        model: a loaded model, or what `load` takes.
+        boxes: the MOTChallenge file, or a folder of them, if they are not beside the footage.
+        name_pattern: for a folder of crops, what their paths mean, such as `{camera}/{track}/{any}.jpg`.
+
+    Example:
+        linked = reid_keras.link("footage")
+        print(linked.people, [track.person for track in linked.tracks])
+    """
+    from reid_keras.linking.linker import link_source
+    from reid_keras.linking.sources import read_tracks
+
+    source = read_tracks(tracks, boxes, name_pattern)
+    return link_source(source, load(model) if isinstance(model, str | os.PathLike) else model)
 
 
 def presets() -> list[Preset]:

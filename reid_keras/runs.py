@@ -16,6 +16,10 @@ def is_server(model: str | Path) -> bool:
     return isinstance(model, str) and model.lower().startswith(("http://", "https://", "grpc://"))
 
 
+def is_onnx(model: str | Path) -> bool:
+    return not is_server(model) and str(model).lower().endswith(".onnx") and not Path(model).expanduser().is_dir()
+
+
 def split_folder(folder: str | Path, split: int, if_present: bool = False) -> Path:
     """Where `--splits` keeps one split's run. With `if_present`, a folder that has no splits stands for itself."""
     folder = Path(folder).expanduser()
@@ -30,13 +34,19 @@ class Run:
     def trained(cls, path: str | Path, flag: str = "model") -> Self:
         """The run at `path`, which is its folder or its model.keras. Where there is none, it may name a preset."""
         if is_server(path):
-            raise ReidError(f"--{flag} is a server, which only embed, index and search can use. Give a run's folder.")
+            raise ReidError(
+                f"--{flag} is a server, which only embed, index, search and link can use. Give a run's folder."
+            )
+        if is_onnx(path):
+            raise ReidError(
+                f"--{flag} is an ONNX export, which this command cannot use. Give the run that it came from."
+            )
         path = Path(path).expanduser()
         run = cls(path.parent if path.name == "model.keras" else path)
         if run.model.is_file():
             return run
         if run.flags.is_file():
-            raise ReidError(f"--{flag}={path} holds no model.keras. Run its train command again to finish it.")
+            raise ReidError(f"--{flag}={path} holds no model.keras. Run its train or adapt command again to finish it.")
         if str(path) in PRESETS:
             return cls(PRESETS[str(path)].folder)
         raise ReidError(
@@ -61,6 +71,11 @@ class Run:
         return self.folder / "checkpoint.npz"
 
     @property
+    def rounds(self) -> Path:
+        """Holds the progress of an unfinished adaptation."""
+        return self.folder / "rounds"
+
+    @property
     def best(self) -> Path:
         return self.folder / "best.npz"
 
@@ -71,6 +86,11 @@ class Run:
     @property
     def model(self) -> Path:
         return self.folder / "model.keras"
+
+    @property
+    def onnx(self) -> Path:
+        """What a gallery that was made with an ONNX export has in place of model.keras."""
+        return self.folder / "model.onnx"
 
     @property
     def embedder(self) -> Path:

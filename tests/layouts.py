@@ -111,3 +111,44 @@ def write_ilids(root):
     for person, shot in [*itertools.product(range(1, 7), range(1, 4)), (120, 1)]:
         _save(root / "i-LIDS_Pedestrian" / "Persons" / f"{person:04d}{shot:03d}.jpg", person, shot, shot)
     return root
+
+
+def write_site(folder, people=60, shots=2, cameras=("gate", "hall")):
+    """Unnamed crops and their manifest, in which each shot is a track. Returns it, and each file's person."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lines, truth = ["path,camera,track"], {}
+    for person in range(people):
+        for view, camera in enumerate(cameras):
+            for shot in range(shots):
+                name = f"crop{len(truth)}.jpg"
+                (folder / name).write_bytes(draw_pedestrian(2000 + person, view, shot))
+                lines.append(f"{name},{camera},{len(truth)}")
+                truth[name] = person
+    (folder / "crops.csv").write_text("\n".join(lines))
+    return folder / "crops.csv", truth
+
+
+def write_footage(folder, camera, tracks, frames=40, video=False):
+    """Frames or a video, and its boxes. `tracks` maps each id to a person, a first and a last frame, and a place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    pictures, lines = [], []
+    for number in range(1, frames + 1):
+        frame = Image.new("RGB", (320, 176), (120, 120, 120))
+        for track, (person, first, last, place) in tracks.items():
+            if first <= number <= last:
+                frame.paste(Image.open(io.BytesIO(draw_pedestrian(person, 0, number))), (8 + 80 * place, 20))
+                lines.append(f"{number},{track},{8 + 80 * place},20,64,128,0.9,-1,-1,-1\n")
+        pictures.append(frame)
+    (folder / f"{camera}.txt").write_text("".join(lines))
+    if not video:
+        (folder / camera).mkdir()
+        for number, frame in enumerate(pictures, 1):
+            frame.save(folder / camera / f"{number:06}.jpg", quality=95)
+        return folder / camera
+    import av
+
+    with av.open(str(folder / f"{camera}.mkv"), "w") as container:
+        stream = container.add_stream("mpeg4", 10, width=320, height=176, bit_rate=2_000_000)
+        for frame in [*map(av.VideoFrame.from_image, pictures), None]:
+            container.mux(stream.encode(frame))
+    return folder / f"{camera}.mkv"

@@ -25,8 +25,11 @@ from reid_keras.training.cluster import Cluster
 from reid_keras.training.learner import Learner
 from reid_keras.training.step import compile_step
 
+# These differ from others only in their width or depth. test_conversion builds each of them.
+ALIKE = {"resnet101", "osnet_x1_0", "osnet_x0_75", "osnet_x0_5", "osnet_ain_x1_0", "osnet_ain_x0_75", "osnet_ain_x0_5"}
 
-@pytest.mark.parametrize("name", BACKBONES)
+
+@pytest.mark.parametrize("name", [name for name in BACKBONES if name not in ALIKE])
 def test_a_backbone_trains_saves_and_exports(name, tiny_dataset, tmp_path, shallow_transformers):
     record = BACKBONES[name]
     size = (42, 42) if record.has_tokens else (48, 32)

@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose
 from reid_keras.data.decoding import decode
 from reid_keras.export.artifacts import export_run
 from reid_keras.gallery import Gallery
-from reid_keras.inference import engine as engine_module
 from reid_keras.inference.engine import Engine
 from reid_keras.models import build_model, load_model
 from reid_keras.runs import Run
@@ -77,7 +76,7 @@ def test_shapes_gradients_mixed_precision_reload_and_export(
     sets = np.stack([features, features[::-1]])
     assert_allclose(engine.head.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)
     for pairs in (4, 100):
-        monkeypatch.setattr(engine_module, "_TILE_VALUES", pairs * model.pair_size)
+        monkeypatch.setattr("reid_keras.inference.batching._TILE_VALUES", pairs * model.pair_size)
         assert_allclose(engine.affinities(sets[:, :3], sets), model.affinities(sets[:, :3], sets), atol=2e-3)
 
     broken = np.array([images[0], b"no image", images[1], images[2][:300]], object)

@@ -7,7 +7,13 @@ import numpy as np
 import tensorflow as tf
 from keras import KerasTensor
 
-from reid_keras.acceleration.stand_in import StandIn, is_plain_batch_norm, is_plain_convolution, rewired
+from reid_keras.acceleration.stand_in import (
+    StandIn,
+    is_plain_batch_norm,
+    is_plain_convolution,
+    is_plain_depthwise,
+    rewired,
+)
 from reid_keras.acceleration.transformer import transformer_stand_in
 from reid_keras.acceleration.twin import suits_winograd
 from reid_keras.acceleration.winograd import Winograd
@@ -22,11 +28,12 @@ class _FrozenConv(StandIn):
         self._tiled = tiled
         self._inline = inline
         self._dtype_of_arrays = tf.as_dtype(self.compute_dtype).as_numpy_dtype
+        self._is_depthwise = isinstance(conv, keras.layers.DepthwiseConv2D)
         self._plain_kernel = conv.kernel.numpy()
-        bias = conv.bias.numpy() if conv.use_bias else np.zeros(conv.filters)
+        bias = conv.bias.numpy() if conv.use_bias else np.zeros(conv.kernel.shape[2 if self._is_depthwise else 3])
         if norm:
             scale, shift = _scale_and_shift(norm)
-            self._plain_kernel = self._plain_kernel * scale
+            self._plain_kernel = self._plain_kernel * (scale[:, None] if self._is_depthwise else scale)
             bias = bias * scale + shift
         self._bias = bias.astype(self._dtype_of_arrays)
 
@@ -43,6 +50,8 @@ class _FrozenConv(StandIn):
         conv = self.layer
         if self._tiled:
             maps = self._tiled.convolve(maps, self._kernel)
+        elif self._is_depthwise:
+            maps = tf.nn.depthwise_conv2d(maps, self._kernel, (1, *conv.strides, 1), conv.padding.upper())
         else:
             maps = tf.nn.conv2d(maps, self._kernel, conv.strides, conv.padding.upper())
         return conv.activation(tf.nn.bias_add(maps, self._bias))
@@ -71,7 +80,7 @@ def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -
         return _FrozenConv(conv, norm, tiled, inline)(inputs)
 
     def frozen(layer: keras.Layer, inputs: KerasTensor) -> KerasTensor | None:
-        if is_plain_convolution(layer):
+        if is_plain_convolution(layer) or is_plain_depthwise(layer):
             outputs = convolve(layer, inputs)
             if layer.activation is keras.activations.linear:
                 convolved_from[outputs] = (layer, inputs)

@@ -46,5 +46,14 @@ def is_plain_convolution(layer: keras.Layer) -> bool:
     )
 
 
+def is_plain_depthwise(layer: keras.Layer) -> bool:
+    return (
+        type(layer) is keras.layers.DepthwiseConv2D
+        and layer.dilation_rate == (1, 1)
+        and layer.depth_multiplier == 1
+        and layer.data_format == "channels_last"
+    )
+
+
 def is_plain_batch_norm(layer: keras.Layer, inputs: KerasTensor) -> bool:
     return type(layer) is keras.layers.BatchNormalization and layer.axis in (-1, inputs.ndim - 1) and layer.scale

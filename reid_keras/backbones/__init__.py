@@ -8,6 +8,7 @@ A new backbone is a file here and a record in `reid_keras.settings.backbones`. T
 
 import importlib
 import re
+from collections.abc import Sequence
 from types import ModuleType
 
 import keras
@@ -20,11 +21,15 @@ def backbone_module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{BACKBONES[name].module}")
 
 
-def build_backbone(name: str, size: tuple[int | None, int | None] = (None, None), last_stride: int = 1) -> keras.Model:
+def build_backbone(
+    name: str, size: tuple[int | None, int | None] = (None, None), last_stride: int = 1, variants: Sequence[str] = ()
+) -> keras.Model:
     """An untrained backbone for pictures of `size`. Only a convolutional one can leave the size open."""
     record = BACKBONES[name]
     pixels = keras.Input((*size, 3))
-    outputs = backbone_module(name).build(pixels, record, last_stride, **record.arguments)
+    outputs = backbone_module(name).build(
+        pixels, record, last_stride, **record.arguments, **dict.fromkeys(variants, True)
+    )
     return keras.Model(pixels, outputs, name=name)
 
 

@@ -33,3 +33,20 @@ def read_safetensors(path: Path) -> dict[str, np.ndarray]:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
         raise ReidError(f"Cannot read {path} ({error}). --backbone_weights takes a whole .safetensors file.") from error
+
+
+def in_keras_layout(
+    tensors: dict[str, np.ndarray], backbone: keras.Model, left_out: tuple[str, ...] = ()
+) -> dict[str, np.ndarray]:
+    """A convolutional network's PyTorch tensors, without its step counters and the names that start as `left_out`."""
+    depthwise = {layer.name for layer in leaf_layers(backbone) if isinstance(layer, keras.layers.DepthwiseConv2D)}
+    arrays = {}
+    for name, tensor in tensors.items():
+        if name.startswith(left_out) or name.endswith("num_batches_tracked"):
+            continue
+        if tensor.ndim == 4:
+            is_depthwise = name.removesuffix(".weight") in depthwise
+            arrays[name] = tensor.transpose((2, 3, 0, 1) if is_depthwise else (2, 3, 1, 0))
+        else:
+            arrays[name] = tensor.T
+    return arrays

@@ -45,18 +45,23 @@ def load_backbone_weights(backbone: keras.Model, source: str = PRETRAINED) -> No
         return
     tensors = backbone_module(backbone.name).read_weights(path, backbone)
     variables = named_weights(backbone)
+    if faults := mismatches(tensors, variables):
+        raise ReidError(
+            f"{path} does not fit {backbone.name}. Change --backbone or --backbone_weights.{listing(faults, 5)}"
+        )
+    for name, variable in variables.items():
+        variable.assign(tensors[name].astype(np.float32))
+
+
+def mismatches(tensors: dict[str, np.ndarray], variables: dict[str, keras.Variable]) -> list[str]:
+    """The missing, surplus and misshapen tensors, in words."""
     faults = [f"{name} is missing" for name in variables if name not in tensors]
     for name, tensor in tensors.items():
         if name not in variables:
             faults.append(f"{name} is not part of it")
         elif tensor.shape != tuple(variables[name].shape):
             faults.append(f"{name} has shape {tensor.shape}, not {tuple(variables[name].shape)}")
-    if faults:
-        raise ReidError(
-            f"{path} does not fit {backbone.name}. Change --backbone or --backbone_weights.{listing(faults, 5)}"
-        )
-    for name, variable in variables.items():
-        variable.assign(tensors[name].astype(np.float32))
+    return faults
 
 
 def copy_backbone_weights(backbone: keras.Model, source: keras.Model) -> None:

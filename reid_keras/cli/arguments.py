@@ -2,17 +2,19 @@
 
 import dataclasses
 import difflib
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
 
 from reid_keras.errors import ReidError
-from reid_keras.settings.flagfile import Flag, find_flagfile, read_flagfile
+from reid_keras.settings.flagfile import Flag, find_flagfile, flag_text, read_flagfile
 from reid_keras.settings.options import Settings
 
 S = TypeVar("S", bound=Settings)
 
+_HELP_WIDTH = 100
 _DEFINE: dict[Any, Any] = {
     bool: flags.DEFINE_bool,
     bool | None: flags.DEFINE_bool,
@@ -32,10 +34,19 @@ class Arguments:
             for field in dataclasses.fields(group):
                 choices = ", ".join(map(str, field.metadata["choices"]))
                 text = field.metadata["help"] + (f" One of {choices}." if choices else "")
-                _DEFINE[field.type](field.name, field.default, text, flag_values=self._values, module_name="Flags")
+                _DEFINE[field.type](field.name, field.default, text, flag_values=self._values)
 
-    def help(self) -> str:
-        return self._values.module_help("Flags")
+    def help(self, required: Sequence[str]) -> str:
+        """The `required` flags, and then the others in the order of their definition."""
+        lines = ["Required flags:", *map(self._describe, required), "", "Other flags:"] if required else ["Flags:"]
+        lines += [self._describe(name) for name in self._values if name not in required]
+        return "\n".join([*lines, "  --flagfile", "      A file of more flags, one a line."])
+
+    def _describe(self, name: str) -> str:
+        flag = self._values[name]
+        default = "" if flag.default in ("", None) else f" (default: {flag_text(flag.default)})"
+        text = textwrap.fill(flag.help, _HELP_WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
+        return f"  --{'[no]' if flag.boolean else ''}{name}{default}\n{text}"
 
     def parse(self, words: Sequence[str]) -> None:
         for flag in self._split(words):

@@ -1,5 +1,8 @@
 """Measures how alike different people look at your site, so that compare and small galleries can give verdicts.
 
+Example:
+    reid-keras calibrate --model=runs/site --data=crops
+
 --data is crops of the site, with or without names; of a benchmark, its test people. People whom the model has trained
 on are left out. The result is stored beside the model, and --model may also be a gallery.
 """
@@ -17,13 +20,13 @@ from reid_keras.site.lost_matches import lost_by_a_gallery, true_pair_scores
 from reid_keras.vectors import unit
 
 FLAGS = (ModelFlags, DataSettings, MachineSettings)
+REQUIRED = ("model",)
 
 _RATES = (0.1, 0.05, 0.01)
 _USES = {"compare": 1, "a gallery of 10 pictures": 10, "a gallery of 100 unnamed pictures": 100}
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("model")
     run = Run.trained(arguments.read(ModelFlags).model)
     if run.is_preset:
         raise ReidError("A preset is never changed. Index a gallery with it, and give that gallery as --model.")

@@ -77,6 +77,8 @@ def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:
         for unit, points in (("pair", open_set["roc"][1:4]), ("search", open_set["search"])):
             found = (f"{point['true_match_rate']:.1%} at {100 * point['false_match_rate']:g}%" for point in points)
             print(f"  True at false matches a {unit}: {', '.join(found) or 'too few images to tell'}")
+    if seen := last.get("unlabelled_test_pictures"):
+        print(f"The model was adapted on {seen:,} of these very pictures, without names. New people will score lower.")
     if last.get("synthetic"):
         print("These people are synthetic: the scores show that the tools work, not how accurate a model is.")
 

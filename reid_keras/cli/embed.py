@@ -1,4 +1,8 @@
-"""Writes the features of every image in a folder to an .npz file."""
+"""Writes the features of every image in a folder to an .npz file.
+
+Example:
+    reid-keras embed --images=crops --output=features.npz
+"""
 
 import dataclasses
 import logging
@@ -6,8 +10,8 @@ from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.model_flags import ModelFlags, ready_for
-from reid_keras.cli.picture_flags import LabelFlags, PatternFlags
-from reid_keras.data.pictures import relabelled
+from reid_keras.cli.picture_flags import IMAGES_HELP, LabelFlags, PatternFlags
+from reid_keras.data.pictures import picture_name, relabelled
 from reid_keras.data.reader import read_pictures
 from reid_keras.errors import listing
 from reid_keras.files import check_writable
@@ -22,15 +26,15 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class EmbedFlags(Settings):
-    images: str = option("", "An image, a folder with its subfolders, a zip file or a CSV manifest.")
+    images: str = option("", IMAGES_HELP)
     output: str = option("", "The .npz file to write.")
 
 
 FLAGS = (EmbedFlags, LabelFlags, PatternFlags, ModelFlags, MachineSettings)
+REQUIRED = ("images", "output")
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("images", "output")
     flags, chosen = arguments.read(EmbedFlags), arguments.read(ModelFlags)
     labels = arguments.read(LabelFlags).as_picture()
     found = read_pictures(flags.images, arguments.read(PatternFlags).name_pattern, people="unused")
@@ -41,6 +45,6 @@ def run(arguments: Arguments) -> None:
     ready_for(name)
     model = load_extractor(name, arguments.read(MachineSettings).precision, chosen.flip_average)
     flaws = write_embeddings(output, pictures, model)
-    if flawed := [f"{picture.path}: {flaw}" for picture, flaw in zip(pictures, flaws, strict=True) if flaw]:
+    if flawed := [f"{picture_name(pictures[row], row)}: {flaw}" for row, flaw in enumerate(flaws) if flaw]:
         log.warning(f"{len(flawed):,} pictures are no crops of a person:{listing(flawed)}")
     print(f"Wrote the features of {len(pictures):,} images to {output}")

@@ -1,4 +1,8 @@
-"""Scores a model on a data set (--model and --data) or on several (--unseen), or a features file (--features)."""
+"""Scores a model on a data set (--model and --data) or on several (--unseen), or a features file (--features).
+
+Example:
+    reid-keras evaluate --model=gsrw_vits_general --data=people
+"""
 
 import dataclasses
 import json
@@ -9,6 +13,8 @@ from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import print_scores, print_sets
 from reid_keras.cli.model_flags import ModelFlags, data_of_run, find_run, load_engine, run_flags
 from reid_keras.cli.split_flags import SplitFlags
+from reid_keras.data.reader import read_pictures
+from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
 from reid_keras.evaluation import evaluate, open_set_metrics, read_features, write_features
 from reid_keras.evaluation.features import is_single_shot
@@ -28,16 +34,22 @@ class EvaluateFlags(Settings):
     )
     features: str = option("", "An .npz file of features to score. With --model, that model's head compares them.")
     save_features: str = option("", "An .npz file to write the model's features to.")
+    fit_site: str = option(
+        "", "Crops on which to fit a site model first, without their names; `train` takes --data's training pictures."
+    )
     json: bool = option(False, "Print one JSON object and nothing else.")
 
 
 FLAGS = (EvaluateFlags, ModelFlags, DataSettings, SplitFlags, EvaluationSettings, MachineSettings)
+REQUIRED = ()
 
 _REMEMBERED = ("score", "shortlist", "anchor_walk", "ap")
 
 
 def run(arguments: Arguments) -> None:
     flags, model = arguments.read(EvaluateFlags), arguments.read(ModelFlags).model
+    if flags.fit_site and (flags.unseen or flags.features or flags.save_features):
+        raise ReidError("--fit_site goes with --model and --data. Leave out --unseen and the features flags.")
     if flags.unseen:
         _score_unseen(arguments, flags)
         return
@@ -86,21 +98,32 @@ def _score_model(
     output = Path(flags.save_features).expanduser()
     if flags.save_features:
         check_writable(output, "save_features", ".npz")
+    site_pictures = [] if flags.fit_site in ("", "train") else read_pictures(flags.fit_site, "", "fit_site", "unused")
     engine = load_engine(arguments, splits[0].split)
+    from reid_keras.data.own_data import load_records
     from reid_keras.data.sources import load_dataset
     from reid_keras.inference.scoring import FeatureCache, embed_test_set, score_features
+    from reid_keras.inference.site_scoring import score_in_site_metric
 
+    cache_dir = Path(arguments.read(MachineSettings).cache_dir).expanduser()
+    site = load_records(site_pictures, Spool(cache_dir)) if site_pictures else None
     cache = FeatureCache(engine)
     results = []
     for data in splits:
         if find_run(arguments, data.split) != find_run(arguments, splits[0].split):
             engine = load_engine(arguments, data.split)
-        dataset = load_dataset(data, arguments.read(MachineSettings).cache_dir, engine.lineage)
+        dataset = load_dataset(data, cache_dir, engine.lineage)
         is_shared = len(splits) > 1 and engine is cache.model
         features = cache.test_set(dataset) if is_shared else embed_test_set(engine, dataset)
         if flags.save_features:
             write_features(output, *features, engine.model_id, dataset.single_shot)
-        results.append(score_features(engine, dataset, features, {"asked": settings})[0]["asked"])
+        if flags.fit_site:
+            if not (site or dataset.train):
+                raise ReidError("--fit_site=train, but --data has no training pictures. Give a folder of crops.")
+            site_features = (cache if is_shared else engine).labelled(site or dataset.train, "Site")
+            results.append(score_in_site_metric(engine, dataset, features, site_features, settings))
+        else:
+            results.append(score_features(engine, dataset, features, {"asked": settings})[0]["asked"])
     return over_splits(results) if len(results) > 1 else results[0]
 
 

@@ -1,4 +1,8 @@
-"""Creates a gallery or adds to it. Other flags list, erase, rename or merge what it holds, or change its model."""
+"""Creates a gallery or adds to it. Other flags list, erase, rename or merge what it holds, or change its model.
+
+Example:
+    reid-keras index --gallery=people --images=photos
+"""
 
 import dataclasses
 import logging
@@ -8,7 +12,7 @@ from pathlib import Path
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.cli.model_flags import ready_for
-from reid_keras.cli.picture_flags import LabelFlags, PatternFlags, print_json, time_flag, time_text
+from reid_keras.cli.picture_flags import IMAGES_HELP, LabelFlags, PatternFlags, print_json, time_flag, time_text
 from reid_keras.data.labels import clean_name
 from reid_keras.data.pictures import relabelled
 from reid_keras.errors import ReidError, listing, printable
@@ -25,8 +29,10 @@ log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class IndexFlags(Settings):
     gallery: str = option("", "The gallery's folder.")
-    model: str = option("", f"A run, a preset or a server's URL. By default the gallery's own, or {DEFAULT_PRESET}.")
-    images: str = option("", "An image, a folder with a subfolder for each person, a zip file or a CSV manifest.")
+    model: str = option(
+        "", f"A run, a preset, an ONNX export or a server's URL. By default the gallery's own, or {DEFAULT_PRESET}."
+    )
+    images: str = option("", f"{IMAGES_HELP} Subfolders name the people.")
     features: str = option("", "A file from the embed command, in place of --images.")
     person: str = option("", "The person in all the images, whatever their folders are called.")
     list: bool = option(False, "List the stored pictures.")
@@ -40,6 +46,7 @@ class IndexFlags(Settings):
 
 
 FLAGS = (IndexFlags, LabelFlags, PatternFlags, MachineSettings)
+REQUIRED = ("gallery",)
 
 _LABELS = ("camera", "time", "track", "metadata")
 # The flags that each job takes beside its own. Without any of these, the job is to add.
@@ -56,7 +63,6 @@ Outcome = tuple[str, int, int]
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("gallery")
     flags = arguments.read(IndexFlags)
     job = _job(arguments)
     if job == "list":
@@ -159,6 +165,6 @@ def _open(arguments: Arguments, features_model: str = "") -> Gallery:
         ready_for(flags.model)
     elif not Gallery.exists(flags.gallery) and features_model:
         raise ReidError(f"--gallery={flags.gallery} is new. Give the model that wrote --features as --model.")
-    elif flags.images:
+    elif flags.images and not Run(Path(flags.gallery).expanduser()).onnx.exists():
         import_tensorflow_quietly()
     return Gallery.create(flags.gallery, flags.model, precision)

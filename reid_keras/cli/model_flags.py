@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.errors import ReidError
-from reid_keras.runs import Run, is_server, split_folder
+from reid_keras.runs import Run, is_onnx, is_server, split_folder
 from reid_keras.settings import DataSettings, MachineSettings
 from reid_keras.settings.flagfile import read_flagfile
 from reid_keras.settings.options import Settings, option
@@ -18,12 +18,16 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class ModelFlags(Settings):
-    model: str = option("", f"A run's folder, or a preset such as {DEFAULT_PRESET}. For embed, also a server's URL.")
+    model: str = option(
+        "", f"A run's folder, or a preset such as {DEFAULT_PRESET}. For embed and link, also an ONNX file or a URL."
+    )
     flip_average: bool | None = option(None, "Average with the mirror image. By default, as the run was set up.")
 
 
 def ready_for(model: str) -> None:
-    """Refuses a missing run at once, and then imports TensorFlow, unless a REST server does the work."""
+    """Refuses a missing run at once, and then imports TensorFlow, unless another runtime does the work."""
+    if is_onnx(model):
+        return
     if not is_server(model):
         Run.trained(model)
     if not model.lower().startswith(("http://", "https://")):

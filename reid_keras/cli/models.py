@@ -1,4 +1,8 @@
-"""Lists the trained models that come with the package."""
+"""Lists the trained models that come with the package.
+
+Example:
+    reid-keras models --json
+"""
 
 import dataclasses
 import json
@@ -14,6 +18,7 @@ class ModelsFlags(Settings):
 
 
 FLAGS = (ModelsFlags,)
+REQUIRED = ()
 
 
 def run(arguments: Arguments) -> None:

@@ -11,6 +11,8 @@ from reid_keras.errors import ReidError
 from reid_keras.settings.options import Settings, option
 from reid_keras.settings.training import NAME_PATTERN_HELP, paths
 
+IMAGES_HELP = "Crops, as a folder, a zip file or a CSV manifest; or footage with a tracker's MOTChallenge files."
+
 
 @dataclasses.dataclass(frozen=True)
 class PatternFlags(Settings):

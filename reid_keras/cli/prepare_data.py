@@ -1,4 +1,8 @@
-"""Checks a data set as training would, and prints its statistics."""
+"""Checks a data set as training would, and prints its statistics.
+
+Example:
+    reid-keras prepare_data --data=Market-1501
+"""
 
 import dataclasses
 import json
@@ -24,10 +28,10 @@ class PrepareFlags(Settings):
 
 
 FLAGS = (PrepareFlags, DataSettings, MachineSettings)
+REQUIRED = ("data",)
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("data")
     flags, data = arguments.read(PrepareFlags), arguments.read(DataSettings).located()
     output = Path(flags.output).expanduser()
     if flags.output:

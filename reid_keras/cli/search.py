@@ -1,4 +1,8 @@
-"""Searches a gallery for the person in each query image."""
+"""Searches a gallery for the person in each query image.
+
+Example:
+    reid-keras search --gallery=people --query=someone.jpg --report=found.html
+"""
 
 import dataclasses
 from pathlib import Path
@@ -10,7 +14,6 @@ from reid_keras.data.reader import read_pictures
 from reid_keras.errors import ReidError, printable
 from reid_keras.files import check_writable
 from reid_keras.gallery import Filter, Gallery, Hit, SearchResult
-from reid_keras.reports.search_report import MOST_PICTURES, write_search_report
 from reid_keras.settings import MachineSettings, SearchSettings
 from reid_keras.settings.options import Settings, option
 from reid_keras.settings.training import paths
@@ -21,7 +24,9 @@ class SearchFlags(Settings):
     gallery: str = option("", "The gallery's folder.")
     query: str = option("", "An image; or a folder, a zip file or a CSV manifest of images that are each searched for.")
     camera: str = option("", "The camera that took the query images.")
-    model: str = option("", "The gallery's model on a server, as a URL. By default, the gallery's own copy.")
+    model: str = option(
+        "", "The gallery's model as an ONNX export or a server's URL, or a student of it. By default, its own copy."
+    )
     one_person: bool = option(False, "All the query images show one person, and form one query.")
     report: str = option("", "An .html file to write, with the pictures found.")
     json: bool = option(False, "Print one JSON object and nothing else.")
@@ -40,12 +45,12 @@ class FilterFlags(Settings):
 
 
 FLAGS = (SearchFlags, FilterFlags, PatternFlags, SearchSettings, MachineSettings)
+REQUIRED = ("gallery", "query")
 
 _VERDICTS = {True: "match", False: "no match", None: "no verdict"}
 
 
 def run(arguments: Arguments) -> None:
-    arguments.require("gallery", "query")
     flags, settings = arguments.read(SearchFlags), arguments.read(SearchSettings)
     only = arguments.read(FilterFlags).as_filter()
     pictures = read_pictures(flags.query, arguments.read(PatternFlags).name_pattern, "query", "unused")
@@ -53,6 +58,8 @@ def run(arguments: Arguments) -> None:
     names = [[picture.path for picture in query] for query in queries]
     report = Path(flags.report).expanduser()
     if flags.report:
+        from reid_keras.reports.search_report import MOST_PICTURES, write_search_report
+
         check_writable(report, "report", ".html")
         if len(queries) * settings.top > MOST_PICTURES:
             raise ReidError(f"--report holds at most {MOST_PICTURES:,} pictures. Give fewer queries, or lower --top.")

@@ -1,4 +1,8 @@
-"""Trains, scores and exports a model. The same command again continues an unfinished run."""
+"""Trains, scores and exports a model. The same command again continues an unfinished run.
+
+Example:
+    reid-keras train --flagfile=configs/finetune.cfg --data=people --output_dir=runs/mine
+"""
 
 import dataclasses
 from pathlib import Path
@@ -22,6 +26,7 @@ class TrainFlags(Settings):
 
 _PARTS: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Recipe)}
 FLAGS = (TrainFlags, SplitFlags, MachineSettings, *_PARTS.values())
+REQUIRED = ("data", "output_dir")
 
 
 def read_recipe(arguments: Arguments) -> Recipe:
@@ -30,7 +35,6 @@ def read_recipe(arguments: Arguments) -> Recipe:
 
 def run(arguments: Arguments) -> None:
     recipe, machine = read_recipe(arguments), arguments.read(MachineSettings)
-    arguments.require("data", "output_dir")
     sources = arguments.read(SplitFlags).each(recipe.data.located())
     folder = Path(arguments.read(TrainFlags).output_dir).expanduser()
     recipe = dataclasses.replace(recipe, data=sources[0])

@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from reid_keras.data.folder_labels import SPLIT_WORDS
@@ -63,12 +63,19 @@ def read_manifest(path: Path, needs_people: bool = True) -> list[Picture]:
 
 def write_manifest(path: Path, pictures: Iterable[Picture]) -> None:
     """Writes the path, identity, camera and split of each."""
-    with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    rows = ([str(picture.image), picture.person, picture.camera, picture.split] for picture in pictures)
+    write_table(path, ["path", "identity", "camera", "split"], rows, "utf-8-sig")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], encoding: str = "utf-8") -> None:
+    """A CSV file in which no text runs as a spreadsheet's formula."""
+    with atomic(path) as draft, draft.open("w", encoding=encoding, errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["path", "identity", "camera", "split"])
-        for picture in pictures:
-            cells = [str(picture.image), picture.person, picture.camera, picture.split]
-            writer.writerow([f"'{cell}" if re.match(_FORMULA, cell) else cell for cell in cells])
+        writer.writerow(header)
+        for cells in rows:
+            writer.writerow(
+                [f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell for cell in cells]
+            )
 
 
 def _heading(cell: str) -> str | None:

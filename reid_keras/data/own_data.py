@@ -1,5 +1,6 @@
 """A user's own pictures as a data set. They are read afresh each time, so no copy can go stale."""
 
+import itertools
 import logging
 from collections.abc import Collection
 
@@ -8,7 +9,7 @@ from tqdm import tqdm
 
 from reid_keras.data import image_files
 from reid_keras.data.checks import checked_records
-from reid_keras.data.pictures import Picture
+from reid_keras.data.pictures import Picture, picture_name
 from reid_keras.data.records import Dataset, Records
 from reid_keras.data.splitting import check_one_person_a_picture, draw_queries, make_split
 from reid_keras.data.spool import Spool
@@ -20,19 +21,20 @@ OWN = "own data"
 
 
 def load_records(pictures: list[Picture], spool: Spool) -> Records:
-    """Reads and checks the pictures' files."""
+    """Reads and checks the pictures."""
     faults: dict[str, str] = {}
 
-    def content(path: str) -> bytes:
+    def file(index: int, picture: Picture) -> tuple[bytes, str, str, str]:
+        name = picture_name(picture, index)
         try:
-            return image_files.read_file(path)
+            content = image_files.image_bytes(picture.image)
         except ValueError as error:
-            faults[path] = str(error)
-            return b""
+            faults[name] = str(error)
+            content = b""
+        return content, name, picture.person, picture.camera
 
     shown = tqdm(pictures, "Reading", unit="img", leave=False, delay=1, disable=None)
-    files = ((content(str(each.image)), str(each.image), each.person, each.camera) for each in shown)
-    records = checked_records(files, spool, faults)
+    records = checked_records(itertools.starmap(file, enumerate(shown)), spool, faults)
     image_files.refuse_faults(faults)
     return records
 

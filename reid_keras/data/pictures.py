@@ -94,3 +94,8 @@ def relabelled(picture: Picture, labels: Picture) -> Picture:
     if labels.metadata:
         given["metadata"] = {**picture.metadata, **labels.metadata}
     return picture.replace(**given) if given else picture
+
+
+def picture_name(picture: Picture, index: int) -> str:
+    """What messages call it."""
+    return picture.image if isinstance(picture.image, str) else f"picture {index}"

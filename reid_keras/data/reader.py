@@ -12,6 +12,8 @@ from reid_keras.data.folder_labels import Labels, Layout, UnclearLayoutError
 from reid_keras.data.labels import check_letter_case
 from reid_keras.data.name_pattern import NamePattern
 from reid_keras.data.pictures import Picture, Pictures, as_pictures
+from reid_keras.data.tracks.cutting import CheckedRecording
+from reid_keras.data.tracks.layout import find_recordings
 from reid_keras.errors import ReidError, printable
 from reid_keras.source import Source, is_image_name
 
@@ -28,6 +30,8 @@ def read_pictures(
     path: str | os.PathLike[str], name_pattern: str = "", flag: str = "images", people: People = "optional"
 ) -> list[Picture]:
     """The pictures of an image file, a folder, a zip file or a manifest. It logs how it understood them.
+
+    Footage with a tracker's boxes gives a few crops of each track, in memory.
 
     Args:
         path: where they are. A folder's and a zip file's come sorted, and a manifest's in its own order.
@@ -47,6 +51,12 @@ def read_pictures(
         listed = manifest.read_manifest(root, people == "required")
         pictures = [each.replace(image=os.path.abspath(root.parent / str(each.image))) for each in listed]
         return _checked_and_logged(pictures, where, people)
+    if recordings := [] if name_pattern else find_recordings(root):
+        checked = list(map(CheckedRecording.check, recordings))
+        crops = [crop for recording in checked for crop in recording.crops()]
+        if not crops:
+            raise ReidError(f"{where} has no boxes to cut out. Give footage in which the tracker found someone.")
+        return _checked_and_logged(crops, where, people)
     if root.is_dir() or _is_archive(root):
         return read_source(Source(root), name_pattern, where, people)
     if not os.path.lexists(root) and not any(map(_is_archive, root.parents)):

@@ -7,31 +7,26 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.data.decoding import decode_batch, undecodable
-from reid_keras.data.pictures import ImageLike, Picture, as_pictures
+from reid_keras.data.pictures import ImageLike, Picture
 from reid_keras.export.frozen_embedder import frozen_embedder, holding_variables
+from reid_keras.export.range_crops import range_pixels
 from reid_keras.export.self_check import check_agreement
 from reid_keras.files import atomic
-from reid_keras.inference.streaming import map_chunks
 from reid_keras.layers.nesting import leaf_layers
 from reid_keras.models import ReidModel
 from reid_keras.settings.backbones import BACKBONES
 
-_RANGE_CROPS, _CHECKED_CROPS = 128, 8
+_CHECKED_CROPS = 8
 
 
 def write_int8(model: ReidModel, path: Path, crops: Sequence[Picture | ImageLike]) -> float:
     """A sample of the files `crops` sets the integers' ranges. Returns the cosine to `model` on some of them."""
     from ai_edge_litert.interpreter import Interpreter
 
-    sample = [crops[row] for row in np.random.default_rng(0).permutation(len(crops))[:_RANGE_CROPS]]
-    size = (model.settings.height, model.settings.width)
-    pixels = np.concatenate(
-        list(map_chunks(lambda images: decode_batch(images, size), as_pictures(sample), undecodable))
-    )
+    pixels = range_pixels(model, crops)
     embed = frozen_embedder(model)
     function = tf.function(lambda images: {"embedding": embed(images)}, autograph=False)
-    traced = function.get_concrete_function(tf.TensorSpec((1, *size, 3), name="images"))
+    traced = function.get_concrete_function(tf.TensorSpec((1, *pixels.shape[1:]), name="images"))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], holding_variables([traced]))
     is_transformer = any(isinstance(layer, keras.layers.MultiHeadAttention) for layer in leaf_layers(model.encoder))
     with atomic(path) as draft:

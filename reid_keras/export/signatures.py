@@ -3,16 +3,17 @@
 For the same reason a bad row never fails a call: its outputs are zero, and its `valid` is false.
 """
 
-import dataclasses
 import json
+import os
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.data.decoding import map_or_flag, resize
-from reid_keras.data.lineage import Lineage
+from reid_keras.export.description import describe_model
 from reid_keras.export.uploads import decode_upload
 from reid_keras.inference.client import FORMAT_VERSION
 from reid_keras.models import ReidModel
@@ -28,7 +29,10 @@ NO_CANDIDATE = -1e9
 
 class Signatures:
     def __init__(self, model: ReidModel, calibration: Calibration | None) -> None:
-        self._model, self._model_id, self._calibration = model, model.fingerprint(), calibration
+        description = describe_model(model, calibration)
+        self._model = model
+        self._model_id = description["model_id"]
+        self._about = json.dumps({"format_version": FORMAT_VERSION, **description})
         self._size = (model.settings.height, model.settings.width)
         encoder = frozen_twin(model.encoder, direct=True, inline=False)
         # Functions of their own, so that all signatures share one copy of the weights.
@@ -47,7 +51,7 @@ class Signatures:
     def functions(self) -> dict[str, Any]:
         size, strings, numbers = self._model.feature_size, ((None,), tf.string), ((None,), tf.int32)
         sets = ((None, None, size), tf.float32)
-        return {
+        functions = {
             "serving_default": _traced(self.embed_images, images=strings),
             "embed_pixels": _traced(
                 self.embed_pixels, pixels=((None, None, None, 3), tf.uint8), size=((None, 2), tf.int32)
@@ -58,10 +62,21 @@ class Signatures:
             "affinities": _traced(self.affinities, left=sets, right=sets),
             "about": _traced(self.about, row=numbers),
         }
+        if self._model.camera_offsets.offsets:
+            functions["embed_at_camera"] = _traced(self.embed_at_camera, images=strings, camera=strings)
+        return functions
 
     def embed_images(self, images: tf.Tensor) -> Outputs:
         features, valid = self._describe(*self._decode(images))
         return {"embedding": self._embedding(features), "valid": valid}
+
+    def embed_at_camera(self, images: tf.Tensor, camera: tf.Tensor) -> Outputs:
+        """With the correction of each row's camera. `corrected` is false for a camera that the model does not know."""
+        outputs = self.embed_images(images)
+        offsets = self._model.camera_offsets.offsets
+        is_own = tf.equal(camera[:, None], [os.fsencode(name) for name in offsets]) & outputs["valid"][:, None]
+        embedding = outputs["embedding"] - tf.cast(is_own, tf.float32) @ np.array(list(offsets.values()))
+        return outputs | {"embedding": self._embedding(embedding), "corrected": tf.reduce_any(is_own, axis=1)}
 
     def embed_pixels(self, pixels: tf.Tensor, size: tf.Tensor) -> Outputs:
         """`size` has each crop's height and width, since a server pads crops to batch them."""
@@ -115,18 +130,7 @@ class Signatures:
         return {"logits": _even_if_empty(self._affinities, left, right), "model_id": _each_row(self._model_id, left)}
 
     def about(self, row: tf.Tensor) -> Outputs:
-        model = self._model
-        about = {
-            "format_version": FORMAT_VERSION,
-            "model_id": self._model_id,
-            "feature_size": model.feature_size,
-            "embedding_size": model.embedding_size,
-            "calibration": self._calibration and self._calibration.get_config(),
-            "precision": model.encoder.compute_dtype,
-            **Lineage(model.lineage.stages).get_config(),
-            **dataclasses.asdict(model.settings),
-        }
-        return {"about": _each_row(json.dumps(about), row), "model_id": _each_row(self._model_id, row)}
+        return {"about": _each_row(self._about, row), "model_id": _each_row(self._model_id, row)}
 
     def _describe(self, pixels: tf.Tensor, valid: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.where(valid[:, None], _even_if_empty(self._network, pixels), 0.0), valid

@@ -8,13 +8,12 @@ import numpy as np
 
 from reid_keras.data.image_files import digest, image_bytes, refuse_faults
 from reid_keras.data.labels import check_letter_case, clean_name
-from reid_keras.data.pictures import Picture, Pictures, as_pictures, relabelled
+from reid_keras.data.pictures import Picture, Pictures, as_pictures, picture_name, relabelled
 from reid_keras.data.reader import read_pictures
 from reid_keras.errors import ReidError, listing, printable
 from reid_keras.gallery.entry import Entry
 from reid_keras.gallery.sketches import sketch_new_pictures
 from reid_keras.gallery.store import Store
-from reid_keras.inference.streaming import picture_name
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from reid_keras.gallery.searcher import Searcher, embed_queries, group_pictures
 from reid_keras.gallery.store import Store
 from reid_keras.inference.extractor import Extractor
 from reid_keras.inference.loading import load_extractor
-from reid_keras.runs import Run, is_server
+from reid_keras.runs import Run, is_onnx, is_server
 from reid_keras.settings import SearchSettings
 from reid_keras.site.calibration import Calibration
 from reid_keras.zoo import DEFAULT_PRESET
@@ -38,7 +38,7 @@ class Gallery:
     Args:
         folder: an existing gallery. `Gallery.create` makes one.
         precision: the arithmetic of the model's backbone.
-        model: the gallery's model elsewhere, such as on a server.
+        model: the gallery's model elsewhere, such as on a server; or, for searching, a student of that model.
 
     Example:
         with Gallery.create("people") as gallery:
@@ -63,13 +63,13 @@ class Gallery:
     def create(cls, folder: File, model: File = "", precision: str = "auto") -> Self:
         """Opens the gallery at `folder`, making it if need be.
 
-        `model` is a run, a preset or a URL. Without it a gallery keeps its own, and a new one takes the default.
+        `model` is what `reid_keras.load` takes. Without it a gallery keeps its own, and a new one takes the default.
         """
         folder = Path(folder).expanduser().resolve()
         if not model and cls.exists(folder):
             return cls(folder, precision)
         model = model or DEFAULT_PRESET
-        run = None if is_server(model) else Run.trained(model)
+        run = None if is_server(model) or is_onnx(model) else Run.trained(model)
         if folder.exists() and (folder.is_file() or any(folder.iterdir())) and not cls.exists(folder):
             raise ReidError(f"--gallery={folder} holds other files. Give a new or empty folder.")
         engine = load_extractor(model, precision)
@@ -80,6 +80,8 @@ class Gallery:
                     Store.create(draft / _DATABASE, moving.model_facts(engine))
                     if run:
                         shutil.copyfile(run.model, Run(draft).model)
+                    elif is_onnx(model):
+                        shutil.copyfile(Path(model).expanduser(), Run(draft).onnx)
         except ReidError:
             if not cls.exists(folder):  # Else another writer was first.
                 raise
@@ -87,7 +89,7 @@ class Gallery:
         gallery._check_model(engine.model_id, engine.flip_average, f"--model={model}")
         gallery.engine = engine
         own = gallery._own_run()
-        if run and not own.model.exists():  # It was made through a server.
+        if run and not own.model.exists():  # It was made through a server or an ONNX export.
             with atomic(own.model) as draft:
                 shutil.copyfile(run.model, draft)
         if engine.calibration and not gallery.calibration:
@@ -97,20 +99,26 @@ class Gallery:
     @property
     def model(self) -> File:
         """Where the model is loaded from."""
-        if not self._model and not self._own_run().model.exists():
+        own = self._own_run()
+        if self._model or own.onnx.exists():
+            return self._model or own.onnx
+        if not own.model.exists():
             raise ReidError(f"The gallery {self.folder} holds no model.keras. Give its server or its run as --model.")
-        return self._model or self._own_run().folder
+        return own.folder
 
     @functools.cached_property
     def engine(self) -> Extractor:
         engine = load_extractor(self.model, self._precision)
         what = f"--model={self._model}" if self._model else str(self._own_run().model)
-        self._check_model(engine.model_id, engine.flip_average, what)
+        if engine.teacher_id != self.model_id:  # A student may search. `add_features` refuses its features.
+            self._check_model(engine.model_id, engine.flip_average, what)
         return engine
 
     @property
     def calibration(self) -> Calibration | None:
         """What the calibrate command measured for this gallery, as its file has it now."""
+        if self.engine.model_id != self.model_id:  # A student's scores are lower than those that were measured.
+            return None
         return self.engine.trusted(Calibration.read(self._own_run().calibration, self.model_id))
 
     @property
@@ -134,6 +142,11 @@ class Gallery:
         """Reads what search keeps in memory now, and not at the first search."""
         with self._store.transaction():
             self._searcher.shortlists.refresh()
+
+    def warm_up(self) -> None:
+        """As `preload`, and it also loads and compiles the model, so that the first search is as quick as any."""
+        self.preload()
+        self.engine.warm_up()
 
     def entries(self) -> list[Entry]:
         with self._store.transaction():

@@ -91,7 +91,10 @@ def _check_still_moving(store: Store, model: Extractor) -> None:
 
 def _embed(store: Store, model: Extractor, names: dict[int, str]) -> None:
     ids = iter(names)
-    for features, flaws in model.describe(list(map(Picture, names.values()))):
+    with store.transaction():
+        cameras = dict(store.db.execute("SELECT id, camera FROM pictures"))
+    pictures = [Picture(name, camera=os.fsdecode(cameras.get(id, ""))) for id, name in names.items()]
+    for features, flaws in model.describe(pictures):
         with store.transaction(write=True):
             _check_still_moving(store, model)
             for vector, flaw, id in zip(features.astype("<f2"), flaws, ids, strict=False):
@@ -117,7 +120,8 @@ def _settle_files(store: Store) -> None:
         if store.fact("model_is_in_next"):
             own, new = Run(store.path.parent), Run(store.path.parent / _NEXT)
             if new.model.exists():
-                own.calibration.unlink(missing_ok=True)  # It is the old model's.
+                own.calibration.unlink(missing_ok=True)  # These are the old model's.
+                own.onnx.unlink(missing_ok=True)
                 new.model.replace(own.model)
             if new.calibration.exists():
                 new.calibration.replace(own.calibration)

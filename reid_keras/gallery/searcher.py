@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reid_keras.data.pictures import Picture, is_one_picture
+from reid_keras.data.pictures import Picture, is_one_picture, relabelled
 from reid_keras.data.reader import gather_pictures
 from reid_keras.errors import ReidError
 from reid_keras.gallery.filters import Filter, Labels
@@ -43,9 +43,9 @@ class Searcher:
             batch = queries[start : start + _QUERIES_AT_ONCE]
             centres = np.array([unit(head.embeddings(query.features)).mean(axis=0) for query in batch])
             with store.transaction():
-                store.check_not_moved(model.model_id)
+                store.check_not_moved(store.model_id if store.model_id == model.teacher_id else model.model_id)
                 if not (self._site and self._site.is_current(store, calibration)):
-                    self._site = GallerySite.fit(store, calibration)
+                    self._site = GallerySite.fit(store, calibration, model.camera_offsets.offsets)
                 site = self._site
                 shortlists = [
                     Shortlist(ids, store.features(ids, store.feature_size), store.entries(ids), store.fact("size"))
@@ -68,11 +68,11 @@ def group_pictures(queries: Any) -> list[list[Picture]]:
 
 def embed_queries(model: Extractor, groups: list[list[Picture]], camera: str) -> list[Query]:
     """`camera` replaces the pictures' own, unless it is empty."""
-    pictures = [picture for group in groups for picture in group]
+    pictures = [relabelled(picture, Picture("", camera=camera)) for group in groups for picture in group]
     chunks = list(model.describe(pictures))
     features = np.concatenate([chunk.features for chunk in chunks])
     flaws = [flaw for chunk in chunks for flaw in chunk.flaws]
-    cameras = np.array([camera or picture.camera for picture in pictures], str)
+    cameras = np.array([picture.camera for picture in pictures], str)
     ends = np.cumsum([len(group) for group in groups])
     slices = [slice(end - len(group), end) for group, end in zip(groups, ends, strict=True)]
     return [Query(features[rows], cameras[rows], flaws[rows]) for rows in slices]

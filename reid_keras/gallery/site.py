@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Collection
 
 import numpy as np
 
@@ -50,7 +51,8 @@ class GallerySite:
     names_added: int | None
 
     @classmethod
-    def fit(cls, store: Store, calibration: Calibration | None) -> "GallerySite":
+    def fit(cls, store: Store, calibration: Calibration | None, corrected: Collection[str] = ()) -> "GallerySite":
+        """`corrected` names the cameras whose look the model has already taken out of its features."""
         ids = _sample_ids(store)
         entries = store.entries(ids)
         is_crop = np.array([not entry.flaw for entry in entries], bool)
@@ -60,7 +62,7 @@ class GallerySite:
         cameras, people = _cameras(entries), _people(entries)
         means = CameraMeans.fit(embeddings, cameras)
         if calibration and calibration.means:
-            means = means.with_cameras_of(calibration.means)
+            means = means.with_cameras_of(calibration.means, corrected)
         cohort = choose_cohort(people)
         named = len(set(people[cohort]) - {""})
         model = (

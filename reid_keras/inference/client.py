@@ -1,19 +1,16 @@
 """An exported model on TF Serving."""
 
-import io
 import json
 
 import numpy as np
-from PIL import Image
 
 from reid_keras.data.image_files import Encoded, UndecodableError
-from reid_keras.data.lineage import Lineage
+from reid_keras.data.pillow_decoding import decode_with_pillow, undecodable_by_pillow
 from reid_keras.errors import ReidError
 from reid_keras.files import check_version
 from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.inference.transports import Tensors, connect
 from reid_keras.overlap import ahead
-from reid_keras.ranking.shortlist import Head
 from reid_keras.site.calibration import Calibration
 
 # Of the SavedModel's signatures.
@@ -29,17 +26,8 @@ class Client(Extractor):
         self._url, self._predict = url, connect(url)
         about = json.loads(self._predict("about", {"row": np.zeros(1, np.int32)})["about"][0])
         check_version(about["format_version"], FORMAT_VERSION, f"--model={url}")
-        self.model_id, self.feature_size = about["model_id"], about["feature_size"]
-        self.embedding_size = about["embedding_size"]
-        self.flip_average = about["flip_average"]
-        # Exports of 0.2.0 state neither.
-        self.precision = about.get("precision", "unknown")
         self._has_lineage = "lineage" in about
-        self.lineage = Lineage.from_config(about) if self._has_lineage else Lineage()
-        self.head = Head(self._affinities, about["walk_lambda"], about["walk_steps"], self.embedding_size)
-        self._size = (about["width"], about["height"])
-        if about["calibration"]:
-            self.calibration = self.trusted(Calibration.from_config(about["calibration"], f"--model={url}"))
+        self._take_description(about, self._affinities, f"--model={url}")
 
     def trusted(self, calibration: Calibration | None) -> Calibration | None:
         """Without a lineage, a calibration of version 1 may be a preset's."""
@@ -58,23 +46,14 @@ class Client(Extractor):
                     f"--model={self._url} cannot decode some images. Save them again as JPEG or PNG."
                 )
             if inspect:
-                inspect(slice(start, start + MOST_ROWS), np.array(list(map(self._pixels, batch))))
+                inspect(slice(start, start + MOST_ROWS), decode_with_pillow(batch, self.size))
             return outputs["features"][:, : self.feature_size if whole else self.embedding_size]
 
         batches = ahead(request, range(0, len(images), MOST_ROWS), _REQUESTS_AT_ONCE)
         return np.concatenate(list(batches), dtype=np.float32)
 
     def undecodable(self, images: Encoded) -> np.ndarray:
-        broken = np.zeros(len(images), bool)
-        for row, image in enumerate(images):
-            try:
-                Image.open(io.BytesIO(bytes(image))).load()
-            except (OSError, SyntaxError):
-                broken[row] = True
-        return broken
-
-    def _pixels(self, image: bytes) -> np.ndarray:
-        return np.asarray(Image.open(io.BytesIO(image)).convert("RGB").resize(self._size, Image.Resampling.BILINEAR))
+        return undecodable_by_pillow(images)
 
     def _affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         sets = [slice(start, start + MOST_ROWS) for start in range(0, len(left), MOST_ROWS)]

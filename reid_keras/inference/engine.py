@@ -1,7 +1,6 @@
 """A trained model, compiled for use on NumPy arrays."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -9,16 +8,14 @@ from typing import Self
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.acceleration.hardware import choose_precision, has_gpu, share_gpu_memory, warn_of_unused_gpu
 from reid_keras.data.decoding import decode_batch, undecodable
 from reid_keras.data.image_files import Encoded
-from reid_keras.errors import ReidError
+from reid_keras.inference.batching import features_in_batches, in_tiles
 from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.models import ReidModel, load_model
-from reid_keras.overlap import ahead
 from reid_keras.ranking.shortlist import Head
 from reid_keras.runs import Run
 from reid_keras.site.calibration import Calibration
@@ -28,7 +25,11 @@ _BATCH_PIXELS = 32 * 128 * 64
 # One is decoded while another computes.
 _BATCHES_AT_ONCE = 2
 _FEW_PICTURES = 2
-_TILE_VALUES = 2**22
+
+
+def inference_batch_size(size: tuple[int, int], flip_average: bool = False) -> int:
+    pixels = math.prod(size) * (2 if flip_average else 1)
+    return 128 if has_gpu() else max(1, _BATCH_PIXELS // pixels)
 
 
 class Engine(Extractor):
@@ -40,11 +41,12 @@ class Engine(Extractor):
         self.flip_average = settings.flip_average
         self.precision = model.encoder.compute_dtype
         self.lineage = model.lineage
+        self.teacher_id = model.teacher_id
+        self.camera_offsets = model.camera_offsets
         self._run: Run | None = None
         self._networks: dict[tuple[bool, bool], Callable[[tf.Tensor], tf.Tensor]] = {}
         self.size = (settings.height, settings.width)
-        pixels = settings.height * settings.width * (2 if settings.flip_average else 1)
-        self.batch_size = 128 if has_gpu() else max(1, _BATCH_PIXELS // pixels)
+        self.batch_size = inference_batch_size(self.size, settings.flip_average)
         self._affinities = tf.function(
             model.affinities, input_signature=[tf.TensorSpec((None, None, model.feature_size))] * 2, autograph=False
         )
@@ -91,45 +93,17 @@ class Engine(Extractor):
     def features(
         self, images: Encoded, progress: str = "", whole: bool = True, inspect: Inspector | None = None
     ) -> np.ndarray:
-        features = np.empty((len(images), self.feature_size if whole else self.embedding_size), np.float32)
-        network, starts = self._network(len(images)), range(0, len(images), self.batch_size)
+        network = self._network(len(images))
 
-        def fill(start: int) -> int:
-            rows = slice(start, start + self.batch_size)
+        def run(rows: slice) -> np.ndarray:
             pixels = decode_batch(images[rows], self.size)
             if inspect:
                 inspect(rows, pixels.numpy())
-            features[rows] = network(pixels).numpy()[:, : features.shape[1]]
-            return len(features[rows])
+            return network(pixels).numpy()
 
-        # One batch goes first and alone, so that the graph is optimized only once.
-        counts = itertools.chain(map(fill, starts[:1]), ahead(fill, starts[1:], _BATCHES_AT_ONCE))
-        with tqdm(total=len(images), desc=progress, unit="img", leave=False, disable=None if progress else True) as bar:
-            for count in counts:
-                bar.update(count)
-        if not np.isfinite(features).all():
-            raise ReidError("The model gives NaN or infinite features. Train it again with a lower --learning_rate.")
-        return features
+        width = self.feature_size if whole else self.embedding_size
+        return features_in_batches(run, (len(images), width), self.batch_size, _BATCHES_AT_ONCE, progress)
 
     def affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The model's logits [batch, K, n, m], computed in tiles of bounded memory."""
-        pairs = max(1, _TILE_VALUES // self.model.pair_size)
-        columns = min(right.shape[1], max(math.isqrt(pairs), pairs // left.shape[1]))
-        rows = min(left.shape[1], max(1, pairs // columns))
-        sets = max(1, pairs // (rows * columns))
-        return np.block(
-            [
-                [
-                    [
-                        [
-                            self._affinities(
-                                left[b : b + sets, i : i + rows], right[b : b + sets, j : j + columns]
-                            ).numpy()
-                            for j in range(0, right.shape[1], columns)
-                        ]
-                        for i in range(0, left.shape[1], rows)
-                    ]
-                ]
-                for b in range(0, len(left), sets)
-            ]
-        )
+        """The model's logits [batch, K, n, m]."""
+        return in_tiles(self._affinities, self.model.pair_size, left, right)

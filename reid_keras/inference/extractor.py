@@ -2,8 +2,10 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -14,15 +16,22 @@ from reid_keras.data.lineage import Lineage
 from reid_keras.data.pictures import ImageLike, Picture, Pictures, as_pictures, is_one_picture
 from reid_keras.data.reader import gather_pictures
 from reid_keras.data.records import Records
-from reid_keras.errors import ReidError
+from reid_keras.data.tracks.cutting import cut_boxes
+from reid_keras.errors import ReidError, printable
 from reid_keras.evaluation import LabelledFeatures
 from reid_keras.inference.streaming import map_chunks
-from reid_keras.ranking.shortlist import Head
+from reid_keras.ranking.shortlist import Affinities, Head
 from reid_keras.site.calibration import Calibration
+from reid_keras.site.camera_offsets import CameraOffsets
 from reid_keras.vectors import unit
+
+log = logging.getLogger(__name__)
 
 # Is shown some rows of a call's images, and their resized pixels.
 Inspector = Callable[[slice, np.ndarray], None]
+
+# An engine compiles one form for a few pictures, and another for many. The largest goes first; see `Engine`.
+_WARM_UP_COUNTS = (3, 1)
 
 _UNCALIBRATED = "No verdict: thresholds differ from site to site. Run the calibrate command on crops of yours."
 
@@ -55,9 +64,12 @@ class Extractor(abc.ABC):
     Attributes:
         model_id: equal for two models whose features may be compared, if `flip_average` is too.
         feature_size, embedding_size: a row of features begins with the embedding.
+        size: the height and width that pictures are resized to.
         flip_average: whether each embedding is averaged with the mirror image's.
         precision: the arithmetic of the backbone.
         lineage: the data behind its weights.
+        teacher_id: the `model_id` of the model whose galleries this one can search too, if there is one.
+        camera_offsets: an adapted model's corrections, which every picture that names such a camera gets.
         calibration: thresholds that were measured at the user's site, if any were.
 
     Example:
@@ -68,10 +80,13 @@ class Extractor(abc.ABC):
     model_id: str
     feature_size: int
     embedding_size: int
+    size: tuple[int, int]
     head: Head
     flip_average: bool
     precision: str
     lineage: Lineage
+    teacher_id: str = ""
+    camera_offsets: CameraOffsets = CameraOffsets()
     calibration: Calibration | None = None
 
     @abc.abstractmethod
@@ -84,21 +99,54 @@ class Extractor(abc.ABC):
     def undecodable(self, images: Encoded) -> np.ndarray:
         """Which of the encoded images are broken."""
 
+    def warm_up(self) -> None:
+        """Does now the compiling that would slow the first calls. Nothing needs it but a bound on their latency."""
+        blank = np.zeros((*self.size, 3), np.uint8)
+        for count in _WARM_UP_COUNTS:
+            self.embed([blank] * count)
+
+    def _take_description(self, about: dict[str, Any], affinities: Affinities, where: str) -> None:
+        """Sets the attributes from what an export says of its model."""
+        self.model_id = about["model_id"]
+        self.feature_size = about["feature_size"]
+        self.embedding_size = about["embedding_size"]
+        self.size = (about["height"], about["width"])
+        self.flip_average = about["flip_average"]
+        self.head = Head(affinities, about["walk_lambda"], about["walk_steps"], self.embedding_size)
+        # Exports of 0.2.0 state none of these four.
+        self.precision = about.get("precision", "unknown")
+        self.lineage = Lineage.from_config(about) if "lineage" in about else Lineage()
+        self.teacher_id = about.get("teacher_id", "")
+        self.camera_offsets = CameraOffsets.from_config(about.get("camera_offsets", {}))
+        if about["calibration"]:
+            self.calibration = self.trusted(Calibration.from_config(about["calibration"], where))
+
     def trusted(self, calibration: Calibration | None) -> Calibration | None:
         """`calibration`, unless it was measured on a benchmark that this model was trained on."""
         held_out = [people for _, people in self.lineage.stages]
         return calibration if calibration and calibration.is_of_own_site(held_out) else None
 
     def labelled(self, records: Records, progress: str = "") -> LabelledFeatures:
-        return records.labels(self.features(records.images, progress))
+        return records.labels(self.corrected(self.features(records.images, progress), records.cameras))
+
+    def corrected(self, features: np.ndarray, cameras: Sequence[str] | np.ndarray) -> np.ndarray:
+        """`features` without what each row's camera adds, if the model was adapted to that camera."""
+        known = self.camera_offsets.offsets
+        if not known:
+            return features
+        for camera in sorted(set(cameras) - {"", *known}):
+            _warn_of_new_camera(str(camera), tuple(known))
+        return self.camera_offsets.remove(features, np.array(cameras, str))
 
     def stream(self, pictures: Pictures) -> Iterator[np.ndarray]:
         """Their features, a chunk at a time, in bounded memory. It takes what `embed` takes."""
-        return map_chunks(self.features, gather_pictures(pictures), self.undecodable)
+        for chunk, features in map_chunks(self.features, gather_pictures(pictures), self.undecodable):
+            yield self.corrected(features, [picture.camera for picture in chunk])
 
     def describe(self, pictures: list[Picture]) -> Iterator[Described]:
         """As `stream`, with each picture's flaw."""
-        return map_chunks(self._describe_chunk, pictures, self.undecodable)
+        for chunk, (features, flaws) in map_chunks(self.describe_encoded, pictures, self.undecodable):
+            yield Described(self.corrected(features, [picture.camera for picture in chunk]), flaws)
 
     def embed(self, images: Pictures) -> np.ndarray:
         """Unit vectors [n, embedding_size] of one picture or many, or of a folder, a zip file or a manifest.
@@ -107,6 +155,27 @@ class Extractor(abc.ABC):
         """
         chunks = [unit(self.head.embeddings(features)) for features in self.stream(images)]
         return np.concatenate([np.empty((0, self.embedding_size), np.float32), *chunks])
+
+    def embed_boxes(
+        self, frame: np.ndarray, boxes: np.ndarray, colour_order: str, camera: str | int = ""
+    ) -> np.ndarray:
+        """Unit vectors [n, embedding_size] of the people in a frame. A box with nothing inside the frame gets zeros.
+
+        Args:
+            frame: uint8 [height, width, 3].
+            boxes: [n, 4]: left, top, right and bottom, in pixels. They are clipped to the frame, and any further
+                columns, such as a detector's confidence, are left out.
+            colour_order: `bgr` for OpenCV's frames, or `rgb`. It has no default, since a wrong one shows no error.
+            camera: the camera's name, for an adapted model's correction.
+
+        Example:
+            vectors = model.embed_boxes(np.zeros((480, 640, 3), np.uint8), [[100, 80, 160, 240]], "bgr")
+        """
+        crops = cut_boxes(frame, boxes, colour_order)
+        embeddings = np.zeros((len(crops), self.embedding_size), np.float32)
+        rows = [row for row, crop in enumerate(crops) if crop is not None]
+        embeddings[rows] = self.embed([Picture(crop, camera=camera) for crop in crops if crop is not None])
+        return embeddings
 
     def compare(
         self, first: Picture | ImageLike, second: Picture | ImageLike, false_match_rate: float = 0.01
@@ -134,10 +203,17 @@ class Extractor(abc.ABC):
         probability = false_match_rate / (false_match_rate + impostor_rate)
         return Comparison(similarity, probability, probability > 0.5)
 
-    def _describe_chunk(self, images: list[bytes]) -> Described:
+    def describe_encoded(self, images: Encoded, progress: str = "", whole: bool = True) -> Described:
+        """As `features`, with each image's flaw."""
         flaws = [""] * len(images)
 
         def inspect(rows: slice, pixels: np.ndarray) -> None:
-            flaws[rows] = find_flaws(pixels, [open_image(image).size for image in images[rows]])
+            flaws[rows] = find_flaws(pixels, [open_image(bytes(image)).size for image in images[rows]])
 
-        return Described(self.features(images, inspect=inspect), flaws)
+        return Described(self.features(images, progress, whole, inspect), flaws)
+
+
+@functools.lru_cache(256)
+def _warn_of_new_camera(camera: str, known: tuple[str, ...]) -> None:
+    names = ", ".join(map(printable, known))
+    log.warning(f"The model has no correction for the camera {printable(camera)}. It was adapted to: {names}.")

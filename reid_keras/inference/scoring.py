@@ -21,13 +21,14 @@ class FeatureCache:
         self._features: dict[int, np.ndarray] = {}
 
     def test_set(self, dataset: Dataset) -> tuple[LabelledFeatures, LabelledFeatures]:
-        return self._labelled(dataset.query, "Queries"), self._labelled(dataset.gallery, "Gallery")
+        return self.labelled(dataset.query, "Queries"), self.labelled(dataset.gallery, "Gallery")
 
-    def _labelled(self, records: Records, progress: str) -> LabelledFeatures:
+    def labelled(self, records: Records, progress: str) -> LabelledFeatures:
         new = records.take(~np.isin(records.pictures, list(self._features)))
         if len(new):
             self._features.update(zip(new.pictures.tolist(), self.model.features(new.images, progress), strict=True))
-        return records.labels(np.array([self._features[picture] for picture in records.pictures.tolist()]))
+        features = np.array([self._features[picture] for picture in records.pictures.tolist()])
+        return records.labels(self.model.corrected(features, records.cameras))
 
 
 def embed_test_set(model: Extractor, dataset: Dataset) -> tuple[LabelledFeatures, LabelledFeatures]:
@@ -48,11 +49,13 @@ def score_features(
 ) -> tuple[dict[str, dict[str, Any]], dict[str, Rankings]]:
     """A result and the rankings for each of `settings`, under the data set's protocol."""
     score = evaluate_single_shot if dataset.single_shot else evaluate
+    test_pictures = np.concatenate([dataset.query.pictures, dataset.gallery.pictures])
     shared = {
         "open_set": open_set_metrics(*features, model.head.embedding_size),
         "protocol": dataset.protocol,
         "synthetic": dataset.synthetic,
         "trained_on": model.lineage.configs,
+        "unlabelled_test_pictures": sum(picture in model.lineage.unlabelled for picture in test_pictures.tolist()),
         "flip_average": model.flip_average,
         "precision": model.precision,
     }

@@ -17,7 +17,7 @@ from reid_keras.data.image_files import (
     refuse_faults,
     seems_whole,
 )
-from reid_keras.data.pictures import Picture
+from reid_keras.data.pictures import Picture, picture_name
 
 Result = TypeVar("Result")
 Undecodable = Callable[[Encoded], np.ndarray]
@@ -25,14 +25,15 @@ Undecodable = Callable[[Encoded], np.ndarray]
 
 def map_chunks(
     function: Callable[[list[bytes]], Result], pictures: Sequence[Picture], undecodable: Undecodable
-) -> Iterator[Result]:
-    """`function` of each chunk of the encoded pictures, in order. If any picture is broken, all such are named.
+) -> Iterator[tuple[Sequence[Picture], Result]]:
+    """Each chunk of the pictures with `function` of their encoded files. If any is broken, all such are named.
 
     A missing, empty or truncated file is found before the first chunk. Damage in a file's middle shows in its turn.
     """
     if not all(map(_seems_whole, _shown(pictures, "Checking"))):
         _refuse_broken(pictures, undecodable)
     faults: dict[str, str] = {}
+    done = 0
     for _, images in in_chunks(_readable(pictures, faults, "Embedding")):
         if faults:
             break
@@ -41,14 +42,11 @@ def map_chunks(
         except UndecodableError:
             _refuse_broken(pictures, undecodable)
             raise
-        yield result
+        yield pictures[done : done + len(images)], result
+        done += len(images)
     if faults:
         _refuse_broken(pictures, undecodable)
         refuse_faults(faults)
-
-
-def picture_name(picture: Picture, index: int) -> str:
-    return picture.image if isinstance(picture.image, str) else f"picture {index}"
 
 
 def _seems_whole(picture: Picture) -> bool:

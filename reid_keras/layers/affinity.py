@@ -65,6 +65,11 @@ class PairwiseAffinity(Float32Layer):
         self.kernel.assign(self.kernel * ops.repeat(scale, self.kernel.shape[0] // self.groups))
         self.bias.assign(self.bias * scale + shift)
 
+    def become_cosine(self, scale: float, even_cosine: float) -> None:
+        """For an untrained head on unit vectors times the root of their width: logits of scale x (cosine - even)."""
+        self.kernel.assign(ops.full(self.kernel.shape, -scale / 2 * self.groups / self.kernel.shape[0]))
+        self.bias.assign(ops.full(self.bias.shape, scale * (1 - even_cosine)))
+
     def _fold(self, kernel: KerasTensor, mean: KerasTensor, variance: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
         weights = kernel * self.gamma * ops.rsqrt(variance + self.epsilon)
         offsets = ops.sum(ops.reshape(kernel * self.beta - weights * mean, (self.groups, -1)), axis=1) + self.bias

@@ -2,7 +2,14 @@
 
 from reid_keras.losses.identity import IdentityLoss
 from reid_keras.losses.pair import pair_loss
-from reid_keras.losses.teacher import TeacherLoss
+from reid_keras.losses.teacher import DistillationLoss, TeacherLoss
 from reid_keras.losses.triplet import batch_hard_triplet_loss, semi_hard_triplet_loss
 
-__all__ = ["IdentityLoss", "TeacherLoss", "batch_hard_triplet_loss", "pair_loss", "semi_hard_triplet_loss"]
+__all__ = [
+    "DistillationLoss",
+    "IdentityLoss",
+    "TeacherLoss",
+    "batch_hard_triplet_loss",
+    "pair_loss",
+    "semi_hard_triplet_loss",
+]

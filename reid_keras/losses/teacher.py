@@ -5,6 +5,26 @@ import numpy as np
 from keras import KerasTensor, ops
 
 
+class DistillationLoss(keras.Layer):
+    """One minus the cosine between each feature and a teacher's unit embedding of the same picture.
+
+    Features of the teacher's width are compared as they are, so the student learns the teacher's own space. Others
+    pass through a learned linear map. Call it with features [batch, D] and targets [batch, T].
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(dtype="float32", **kwargs)
+
+    def build(self, features_shape: tuple[Any, ...], targets_shape: tuple[Any, ...]) -> None:
+        shape = (features_shape[-1], targets_shape[-1])
+        self.kernel = None if shape[0] == shape[1] else self.add_weight(shape, "glorot_uniform", name="kernel")
+
+    def call(self, features: KerasTensor, targets: KerasTensor) -> KerasTensor:
+        if self.kernel is not None:
+            features = ops.matmul(features, self.kernel)
+        return 1 - ops.mean(ops.sum(ops.normalize(features) * targets, axis=1))
+
+
 class TeacherLoss(keras.Layer):
     """One minus the cosine between a learned linear map of each feature and its person's target.
 

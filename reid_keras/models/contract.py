@@ -15,8 +15,9 @@ from reid_keras.layers.random_walk import RandomWalk
 from reid_keras.models.encoder import build_encoder
 from reid_keras.ranking.shortlist import Affinities
 from reid_keras.settings import ModelSettings
+from reid_keras.site.camera_offsets import CameraOffsets
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Encoded = dict[str, KerasTensor]
 Encoder = Callable[..., Encoded]
@@ -30,12 +31,16 @@ class ReidModel(keras.Model):
         embedding_size: how many leading features are the embedding. Any others are for `affinities` alone.
         pair_size: values that `affinities` holds for each pair, by which callers size their blocks.
         lineage: the data behind its weights.
+        teacher_id: the fingerprint of the model whose embedding space it has learned, if it has.
+        camera_offsets: for each camera of the site that it was adapted to, what that adds to a unit embedding.
     """
 
     def __init__(self, settings: ModelSettings, encoder: keras.Model | None = None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.settings = settings
         self.lineage = Lineage()
+        self.teacher_id = ""
+        self.camera_offsets = CameraOffsets()
         self.encoder = encoder or build_encoder(settings)
         self.feature_size = self.embedding_size = self.encoder.output["embedding"].shape[1]
         self.pair_size = settings.groups
@@ -97,12 +102,16 @@ class ReidModel(keras.Model):
         digest = hashlib.sha256(json.dumps([self.settings.height, self.settings.width]).encode())
         for weight in self.get_weights():
             digest.update(weight.tobytes())
+        if self.camera_offsets.offsets:
+            digest.update(json.dumps(self.camera_offsets.get_config()).encode())
         return digest.hexdigest()[:16]
 
     def get_config(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "settings": dataclasses.asdict(self.settings),
+            "teacher_id": self.teacher_id,
+            "camera_offsets": self.camera_offsets.get_config(),
             **self.lineage.get_config(),
         }
 
@@ -111,6 +120,8 @@ class ReidModel(keras.Model):
         check_version(config["format_version"], FORMAT_VERSION, "This model")
         model = cls._construct(ModelSettings(**config["settings"]), config)
         model.lineage = Lineage.from_config(config)
+        model.teacher_id = config.get("teacher_id", "")
+        model.camera_offsets = CameraOffsets.from_config(config.get("camera_offsets", {}))
         return model
 
     @classmethod

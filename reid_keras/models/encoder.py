@@ -15,7 +15,7 @@ def build_encoder(settings: ModelSettings) -> keras.Model:
     """Maps pixels of the model's size to the maps `low` and `high`, `pooled`, and `embedding` (after the neck)."""
     size = (settings.height, settings.width)
     pixels = keras.Input((*size, 3))
-    maps = build_backbone(settings.backbone, size, settings.last_stride)(pixels)
+    maps = build_backbone(settings.backbone, size, settings.last_stride, settings.variants)(pixels)
     if settings.neck:
         # No shift, so that features spread about the origin and cosines mean something (Luo et al., 2019).
         neck = [layers.BatchNormalization(center=False, momentum=0.9, epsilon=1e-5, dtype="float32", name="neck")]
@@ -25,7 +25,16 @@ def build_encoder(settings: ModelSettings) -> keras.Model:
         # It changes nothing until a run fits it, after the last step.
         fixed = {"use_bias": False, "kernel_initializer": "identity", "trainable": False, "dtype": "float32"}
         neck.append(layers.Dense(settings.embedding_size, **fixed, name="whitening"))
-    outputs = {"low": maps["low"], "high": maps["high"]} | _embed(maps, settings.pooling, neck)
+    projection = None
+    if settings.projection:
+        projection = layers.Dense(
+            settings.projection,
+            "relu" if settings.rectify else None,
+            use_bias=settings.rectify,
+            dtype="float32",
+            name="projection",
+        )
+    outputs = {"low": maps["low"], "high": maps["high"]} | _embed(maps, settings, projection, neck)
     return keras.Model(pixels, outputs, name="encoder")
 
 
@@ -45,7 +54,8 @@ def build_token_dropping_encoder(encoder: keras.Model, settings: ModelSettings, 
     # A product, since the gradient of a gather is slow.
     tokens = ops.matmul(ops.one_hot(kept, tokens.shape[1], dtype=tokens.dtype), tokens)
     neck = [layer for layer in encoder.layers if layer.name in ("neck", "whitening")]
-    outputs = _embed(backbone.get_layer("blocks")(tokens), settings.pooling, neck)
+    projection = encoder.get_layer("projection") if settings.projection else None
+    outputs = _embed(backbone.get_layer("blocks")(tokens), settings, projection, neck)
     return keras.Model([pixels, draws], outputs, name="token_dropping_encoder")
 
 
@@ -57,16 +67,22 @@ def _kept_tokens(rows: int, columns: int, share: float) -> np.ndarray:
     return np.pad(tokens.reshape(_DROP_PATTERNS, -1), ((0, 0), (1, 0))).astype(np.int32)
 
 
-def _embed(maps: dict[str, KerasTensor], pooling: str, neck: list[keras.Layer]) -> dict[str, KerasTensor]:
-    pooled = _pool(maps, pooling)
+def _embed(
+    maps: dict[str, KerasTensor], settings: ModelSettings, projection: keras.Layer | None, neck: list[keras.Layer]
+) -> dict[str, KerasTensor]:
+    pooled = _pool(maps, settings.pooling, settings.gem_power)
+    if projection:
+        pooled = projection(pooled)
     embedding = pooled
     for layer in neck:
         embedding = layer(embedding)
     return {"pooled": pooled, "embedding": embedding}
 
 
-def _pool(maps: dict[str, KerasTensor], pooling: str) -> KerasTensor:
+def _pool(maps: dict[str, KerasTensor], pooling: str, power: float) -> KerasTensor:
     high = ops.cast(maps["high"], "float32")
+    if pooling == "gem" and power != 3:
+        return ops.power(ops.mean(ops.power(ops.maximum(high, 1e-6), power), axis=(1, 2)) + 1e-30, 1 / power)
     if pooling == "gem":
         # The generalized mean of power 3, by products: a general power of every cell costs as much as a convolution.
         return ops.power(ops.mean(high * high * high, axis=(1, 2)) + 1e-18, 1 / 3)

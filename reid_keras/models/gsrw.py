@@ -33,5 +33,9 @@ class GSRW(ReidModel):
         return self.head(left * self._scale, right * self._scale, training=training)
 
     def numpy_affinities(self) -> Affinities:
+        return functools.partial(weighted_distances, np, *self.distance_weights())
+
+    def distance_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """The head at test time, as the weights and offsets that `weighted_distances` takes with the features."""
         weights, offsets = map(keras.ops.convert_to_numpy, self.head.folded())
-        return functools.partial(weighted_distances, np, weights * self._scale**2, offsets)
+        return weights * self._scale**2, offsets

@@ -5,9 +5,12 @@ Images are then compared by where a short walk from each ends up. The constants 
 training people of Market-1501.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
+from reid_keras.ranking.cells import approximate_neighbours
 from reid_keras.ranking.neighbours import add_jaccard, adjacency, edge_scores, nearest_neighbours, row_stochastic
 from reid_keras.ranking.similarity import ScoreBlocks, row_blocks
 from reid_keras.site.camera_means import CameraMeans
@@ -21,34 +24,64 @@ _SAME_CAMERA_PENALTY = 0.05
 _COSINE_WEIGHT = 0.3
 
 
+class WalkGraph(NamedTuple):
+    """Attributes:
+    features: [n, D], unit vectors after the walk.
+    ends: [n, n], where a short walk from each image ends up. Two images are as alike as their rows overlap.
+    neighbours: [n, n], the walked cosine of each image with its nearest ones.
+    """
+
+    features: np.ndarray
+    ends: sparse.csr_array
+    neighbours: sparse.csr_array
+
+
 def graph_walk(
     query: np.ndarray, gallery: np.ndarray, cameras: tuple[np.ndarray, np.ndarray] | None = None
 ) -> ScoreBlocks:
-    """`cameras` are the queries' and the gallery's, as integers from 0."""
+    """Yields the scores of all queries against the gallery, a block of rows at a time.
+
+    Args:
+        query: embeddings [n, D].
+        gallery: embeddings [m, D].
+        cameras: the queries' and the gallery's, as integers from 0.
+
+    Example:
+        embeddings = reid_keras.load().embed("photos")
+        scores = np.concatenate(list(graph_walk(embeddings[:2], embeddings[2:])))
+    """
     camera = np.zeros(len(query) + len(gallery), int) if cameras is None else np.concatenate(cameras)
     features = unit(np.concatenate([query, gallery]))
     features = CameraMeans.fit(features, camera).remove(features, camera)
-    rows, scores = _across_cameras(*nearest_neighbours(features, features, _CANDIDATES + 1)[:2], camera)
+    features, ends, _ = build_graph(features, camera)
+    gallery_columns = ends[len(query) :].T.tocsr()
+    for block in row_blocks(len(query), len(gallery)):
+        cosines = (_COSINE_WEIGHT * features[block]) @ features[len(query) :].T
+        yield add_jaccard(cosines, ends[block], gallery_columns, 1 - _COSINE_WEIGHT)
+
+
+def build_graph(features: np.ndarray, camera: np.ndarray, approximate: bool = False) -> WalkGraph:
+    """Takes unit vectors. With `approximate`, a very large set's neighbours are sought only in nearby cells."""
+    if approximate:
+        rows, scores = approximate_neighbours(features, _CANDIDATES + 1)
+    else:
+        rows, scores, _ = nearest_neighbours(features, features, _CANDIDATES + 1)
+    rows, scores = _across_cameras(rows, scores, camera)
     reach = neighbourhood_size(scores)
 
     step = _transitions(rows[:, : _NEIGHBOURS + 1], scores[:, : _NEIGHBOURS + 1], _WALK_TEMPERATURE)
     walked = features
     for _ in range(_STEPS):
         walked = step @ walked
-        walked *= _LAMBDA
-        walked += (1 - _LAMBDA) * features
-    features = unit(walked)
-    del walked
+        for block in row_blocks(*walked.shape):
+            walked[block] = _LAMBDA * walked[block] + (1 - _LAMBDA) * features[block]
+    walked = unit(walked)
 
-    scores = edge_scores(features, features, adjacency(rows)).reshape(rows.shape)
-    rows, scores = (part[:, : reach + 1] for part in _across_cameras(rows, scores, camera))
+    scores = edge_scores(walked, walked, adjacency(rows)).reshape(rows.shape)
+    rows, scores = _across_cameras(rows, scores, camera)
     first_step = row_stochastic(adjacency(rows[:, : round(0.3 * reach)]))
-    ends = first_step @ _transitions(rows, scores, _OVERLAP_TEMPERATURE)
-
-    gallery_columns = ends[len(query) :].T.tocsr()
-    for block in row_blocks(len(query), len(gallery)):
-        cosines = (_COSINE_WEIGHT * features[block]) @ features[len(query) :].T
-        yield add_jaccard(cosines, ends[block], gallery_columns, 1 - _COSINE_WEIGHT)
+    ends = first_step @ _transitions(rows[:, : reach + 1], scores[:, : reach + 1], _OVERLAP_TEMPERATURE)
+    return WalkGraph(walked, ends, adjacency(rows[:, : _NEIGHBOURS + 1], scores[:, : _NEIGHBOURS + 1]))
 
 
 def neighbourhood_size(scores: np.ndarray) -> int:

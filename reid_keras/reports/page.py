@@ -26,10 +26,21 @@ class Figure:
 
 
 @dataclasses.dataclass(frozen=True)
+class Bar:
+    """A stretch of a timeline, whose `start` and `end` are shares of its length."""
+
+    label: str
+    description: str
+    start: float
+    end: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Strip:
     title: str
     query: Sequence[Figure]
     found: Sequence[Figure]
+    timeline: Sequence[Bar] = ()
 
 
 @dataclasses.dataclass(frozen=True)

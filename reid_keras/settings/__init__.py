@@ -1,5 +1,6 @@
 """Frozen, validated settings. They import no framework, so a wrong flag is refused at once."""
 
+from reid_keras.settings.adaptation import AdaptSettings
 from reid_keras.settings.evaluation import EvaluationSettings
 from reid_keras.settings.machine import MachineSettings
 from reid_keras.settings.model import ModelSettings
@@ -7,6 +8,7 @@ from reid_keras.settings.search import SearchSettings
 from reid_keras.settings.training import AugmentationSettings, DataSettings, ObjectiveSettings, Recipe, TrainingSettings
 
 __all__ = [
+    "AdaptSettings",
     "AugmentationSettings",
     "DataSettings",
     "EvaluationSettings",

@@ -39,6 +39,7 @@ class Backbone:
         mean, deviation: what it subtracts from RGB pixels (0-255), and then divides them by.
         poolings: those that suit its maps, the default first. GeM needs maps without negative values.
         has_tokens: whether it cuts a picture into patches. Both sides must then be multiples of `stride`.
+        variants: optional parts, each of which is a switch that `build` takes.
     """
 
     module: str
@@ -51,12 +52,24 @@ class Backbone:
     deviation: Colour = IMAGENET_DEVIATION
     poolings: tuple[str, ...] = ("gem", "average")
     has_tokens: bool = False
+    variants: tuple[str, ...] = ()
 
 
 def _resnet(depth: int, channels: int, revision: str) -> Backbone:
     # torchvision's first ImageNet weights, which published re-ID figures start from.
     weights = Weights(f"timm/resnet{depth}.tv_in1k", revision, "BSD-3-Clause")
-    return Backbone("resnet", {"depth": depth}, channels, stride=16, blocks=r"layer\d\.\d+", weights=weights)
+    variants = ("ibn", "non_local", "unpadded_pool")
+    return Backbone("resnet", {"depth": depth}, channels, 16, r"layer\d\.\d+", weights, variants=variants)
+
+
+def _osnets(form: str, widths: Mapping[str, int]) -> dict[str, Backbone]:
+    weights = Weights("torchreid's weights, saved as a .safetensors file,", "", "MIT")
+    return {
+        "_".join(filter(None, ["osnet", form, width])): Backbone(
+            "osnet", {"form": form}, channels, 16, r"conv[2-4]\.[01]", weights, poolings=("average", "gem")
+        )
+        for width, channels in widths.items()
+    }
 
 
 def _caffe(network: str, channels: int, stride: int, zoo_name: str) -> Backbone:
@@ -85,10 +98,25 @@ def _dinov2(size: str, channels: int, heads: int, revision: str) -> Backbone:
     )
 
 
+_OSNET_WIDTHS = {"x1_0": 512, "x0_75": 384, "x0_5": 256, "x0_25": 128}
+
 BACKBONES = {
     "resnet18": _resnet(18, 512, "bbd144b3e5565108aad885f145491d11bc6ce807"),
     "resnet34": _resnet(34, 512, "1b7b21cca82ff974d341713f777bf740c2db38c4"),
     "resnet50": _resnet(50, 2048, "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
+    "resnet101": _resnet(101, 2048, ""),
+    **_osnets("", _OSNET_WIDTHS),
+    **_osnets("ibn", {"x1_0": 512}),
+    **_osnets("ain", _OSNET_WIDTHS),
+    "mobilenetv3_large": Backbone(
+        "mobilenet",
+        {},
+        channels=960,
+        stride=16,
+        blocks=r"blocks\.\d\.\d",
+        weights=Weights("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache-2.0"),
+        poolings=("average",),
+    ),
     "alexnet": _caffe("alexnet", 256, 8, "bvlcalexnet"),
     "googlenet": _caffe("googlenet", 1024, 16, "inception-v1"),
     "dinov2_small": _dinov2("small", 384, 6, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),

@@ -11,7 +11,10 @@ class ModelSettings(Settings):
 
     architecture: str = option("gsrw", "The kind of model.", ("gsrw", "dcsl", "mixture"))
     backbone: str = option("resnet18", "The network under the head.", tuple(BACKBONES))
-    last_stride: int = option(1, "Stride of the last stage of a ResNet or GoogLeNet.", (1, 2))
+    backbone_variants: str = option(
+        "", "A ResNet's optional parts, separated by commas: ibn, non_local, unpadded_pool."
+    )
+    last_stride: int = option(1, "Stride of the last stage of a ResNet, MobileNet or GoogLeNet.", (1, 2))
     height: int = option(128, "Height that images are resized to.", low=32, high=1024)
     width: int = option(64, "Width that images are resized to.", low=32, high=1024)
     pooling: str = option(
@@ -19,6 +22,9 @@ class ModelSettings(Settings):
         "How maps become a vector; auto takes gem, or for a transformer its class token beside the mean token.",
         ("auto", "gem", "average", "token"),
     )
+    gem_power: float = option(3.0, "The power of gem pooling.", low=0.1, high=20)
+    projection: int = option(0, "Width of a linear layer after the pooling; 0 has none.", low=0, high=8192)
+    rectify: bool = option(False, "The projection has a bias and a ReLU, as OSNet's has.")
     neck: bool = option(True, "Batch-normalize the pooled vector and scale it to unit length.")
     whiten: bool = option(False, "After training, shrink the directions in which one person's pictures differ.")
     flip_average: bool = option(False, "Average each image's embedding with its mirror image's.")
@@ -39,16 +45,25 @@ class ModelSettings(Settings):
             raise ReidError(
                 f"--groups={self.groups} does not divide the {self.embedding_size} features. Try 1, 2, 4 or 8."
             )
+        if self.rectify and not self.projection:
+            raise ReidError("--rectify is for a projection. Give its width as --projection, or add --norectify.")
         if self.whiten and (self.architecture == "mixture" or not self.neck):
             raise ReidError("--whiten needs --neck, and is not for a mixture. Add --nowhiten.")
 
     @property
     def embedding_size(self) -> int:
         """Of any model but a mixture, whose embedding is its members'."""
-        return BACKBONES[self.backbone].channels * (2 if self.pooling == "token" else 1)
+        return self.projection or BACKBONES[self.backbone].channels * (2 if self.pooling == "token" else 1)
+
+    @property
+    def variants(self) -> list[str]:
+        return sorted(set(self.backbone_variants.replace(",", " ").split()))
 
     def _fit_backbone(self) -> None:
         record = BACKBONES[self.backbone]
+        if unknown := set(self.variants) - set(record.variants):
+            cure = f"Choose from {', '.join(record.variants)}" if record.variants else "Leave it out"
+            raise ReidError(f"--backbone_variants: {self.backbone} has no variant {min(unknown)}. {cure}.")
         if self.pooling == "auto":
             object.__setattr__(self, "pooling", record.poolings[0])  # Stored models name the pooling itself.
         if self.pooling not in record.poolings:

@@ -1,8 +1,10 @@
 """Dataclass fields that know their help text and valid values. Each becomes the flag of the same name."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from reid_keras.errors import ReidError
@@ -27,3 +29,16 @@ class Settings:
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
+
+
+def split_keywords(keywords: Mapping[str, Any], *groups: type[Settings]) -> list[Any]:
+    """One of each of `groups`, from the keyword arguments that are its fields."""
+    names = [[field.name for field in dataclasses.fields(group)] for group in groups]
+    known = list(itertools.chain(*names))
+    if unknown := keywords.keys() - set(known):
+        raise ReidError(f"{min(unknown)} is no setting. Choose from {', '.join(known)}.")
+    values = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in keywords.items()}
+    return [
+        group(**{name: values[name] for name in own if name in values})
+        for group, own in zip(groups, names, strict=True)
+    ]

@@ -89,6 +89,9 @@ class TrainingSettings(Settings):
     init_from: str = option("", "A finished run or a preset whose weights this one starts from.")
     score_start: bool = option(False, "Also score --init_from's model on the test people, for comparison.")
     teacher: str = option("", "A finished run or a preset, whose mean embedding of each person guides the first steps.")
+    distil: bool = option(False, "Learn --teacher's embedding of each picture instead, and through the whole run.")
+    unlabelled: str = option("", "With --distil: a folder, zip file or manifest of more crops, which need no names.")
+    unlabelled_per_batch: int = option(16, "Pictures of --unlabelled that join each batch.", low=1)
     sampled_pictures: int = option(
         8, "Pictures of each person that --init_from, --teacher and --whiten each embed.", low=2
     )
@@ -129,6 +132,10 @@ class TrainingSettings(Settings):
         for name in ("mine_negatives", "score_start"):
             if getattr(self, name) and not self.init_from:
                 raise ReidError(f"--{name} needs a trained model. Give its run as --init_from, or add --no{name}.")
+        if self.distil and not self.teacher:
+            raise ReidError("--distil needs a trained model to learn from. Give it as --teacher.")
+        if self.unlabelled and not self.distil:
+            raise ReidError("--unlabelled needs --teacher and --distil. Without those, use the adapt command.")
         if self.head_learning_rate and not self.learning_rate:
             raise ReidError("--head_learning_rate needs a --learning_rate above 0. To train less, add --frozen_blocks.")
         if 0 < self.holdout_people < LEAST_CALIBRATION_PEOPLE:

@@ -54,8 +54,12 @@ class Calibration:
         people: np.ndarray,
         model_id: str = "",
         tracks: np.ndarray | None = None,
+        clusters: np.ndarray | None = None,
     ) -> Self:
-        """The model must not know these people. If any picture is unnamed, names and `tracks` only join pictures."""
+        """The model must not know these people.
+
+        If any picture is unnamed, then the names, the `tracks` and the names of any `clusters` only join pictures.
+        """
         rows = np.random.default_rng(0).permutation(len(embeddings))[:MAX_PICTURES]
         embeddings, cameras, people = unit(embeddings[rows]), cameras[rows], people[rows].astype(str)
         is_named = bool((people != "").all())
@@ -64,6 +68,7 @@ class Calibration:
         groups = people
         if not is_named:
             known = [people] if tracks is None else [people, _track_names(cameras, tracks[rows])]
+            known += [] if clusters is None else [clusters[rows]]
             groups = _likely_people(_without_cameras(embeddings, means), known)
         if len(set(groups)) < LEAST_CALIBRATION_PEOPLE:
             raise ReidError("These crops seem to show very few people. Calibrate on crops of more.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -31,9 +32,13 @@ class CameraMeans:
         offsets = (sums / (counts[:, None] + _PRIOR_PICTURES)).astype(np.float32)
         return cls(centre, dict(zip(map(str, names), offsets, strict=True)))
 
-    def with_cameras_of(self, other: Self) -> Self:
+    def with_cameras_of(self, other: Self, left_out: Collection[str] = ()) -> Self:
         """With the named cameras that only `other` knows."""
-        added = {name: other.centre + offset - self.centre for name, offset in other.offsets.items() if name}
+        added = {
+            name: other.centre + offset - self.centre
+            for name, offset in other.offsets.items()
+            if name and name not in left_out
+        }
         return type(self)(self.centre, added | self.offsets)
 
     @functools.cached_property

@@ -39,6 +39,10 @@ class Metric:
         return cls(axes.astype(np.float32), scales.astype(np.float32), ridge)
 
     @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls(np.empty((0, size), np.float32), np.empty(0, np.float32), 1.0)
+
+    @classmethod
     def within_people(cls, embeddings: np.ndarray, labels: np.ndarray) -> Self:
         """Within-class covariance normalization (Hatch et al., 2006). It shrinks pose, background and camera."""
         return cls.fit(embeddings - person_means(embeddings, labels)[labels], embeddings.shape[1])

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from tqdm import tqdm
 
 from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.data.decoding import decode_batch
 from reid_keras.data.image_files import Encoded
-from reid_keras.inference.engine import Engine
+from reid_keras.inference.engine import inference_batch_size
 from reid_keras.models import ReidModel
 from reid_keras.vectors import unit
 
@@ -33,12 +34,14 @@ def average_with_start(model: ReidModel, start: Sequence[np.ndarray], share: flo
 
 
 def _pooled(model: ReidModel, images: Encoded) -> np.ndarray:
-    engine = Engine(model)
+    size = (model.settings.height, model.settings.width)
+    batch_size = inference_batch_size(size)
     encoder = frozen_twin(model.encoder, inline=False)
-    pool = tf.function(
-        lambda pixels: encoder(pixels)["pooled"], input_signature=[tf.TensorSpec((None, *engine.size, 3))]
-    )
-    starts = range(0, len(images), engine.batch_size)
+    pool = tf.function(lambda pixels: encoder(pixels)["pooled"], input_signature=[tf.TensorSpec((None, *size, 3))])
+    starts = range(0, len(images), batch_size)
     return np.concatenate(
-        [pool(decode_batch(images[start : start + engine.batch_size], engine.size)) for start in starts]
+        [
+            pool(decode_batch(images[start : start + batch_size], size))
+            for start in tqdm(starts, "Embedding", leave=False, delay=1, disable=None)
+        ]
     )

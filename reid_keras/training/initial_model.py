@@ -37,20 +37,27 @@ def _continued(settings: ModelSettings, run: str, precision: str) -> ReidModel:
     if isinstance(source, Mixture):
         model = build_model(settings, precision, source.members)
         model.gate.set_weights(source.gate.get_weights())
-    elif source.settings.backbone == settings.backbone:
+    elif (source.settings.backbone, source.settings.variants) == (settings.backbone, settings.variants):
         model = build_model(settings, precision)
         copy_backbone_weights(model.backbone, source.backbone)
         if untrained := _copy_upper_parts(model, source):
             log.warning(f"--init_from={run} has another {' and '.join(untrained)}. This run's will start untrained.")
     else:
-        raise ReidError(f"--init_from={run} has another backbone. Set --backbone={source.settings.backbone}.")
+        flags = f"--backbone={source.settings.backbone}"
+        if source.settings.variants != settings.variants:
+            flags += f" --backbone_variants={source.settings.backbone_variants}"
+        raise ReidError(f"--init_from={run} has another backbone. Set {flags}.")
     model.lineage = source.lineage
     return model
 
 
 def _copy_upper_parts(model: ReidModel, source: ReidModel) -> list[str]:
-    """Copies the neck, the whitening and the head. Returns the names of those that it could not."""
-    has_neck = _copy_if_alike(model.encoder.get_layer("neck"), source.encoder.get_layer("neck"))
+    """Copies the projection, the neck, the whitening and the head. Returns the names of those that it could not."""
+    has_projection = model.settings.projection == source.settings.projection and (
+        not model.settings.projection
+        or _copy_if_alike(model.encoder.get_layer("projection"), source.encoder.get_layer("projection"))
+    )
+    has_neck = has_projection and _copy_if_alike(model.encoder.get_layer("neck"), source.encoder.get_layer("neck"))
     has_whitening = not source.settings.whiten or (
         model.settings.whiten
         and _copy_if_alike(model.encoder.get_layer("whitening"), source.encoder.get_layer("whitening"))

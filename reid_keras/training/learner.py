@@ -9,7 +9,7 @@ from keras import KerasTensor, ops
 from reid_keras.backbones import layers_by_block
 from reid_keras.errors import ReidError
 from reid_keras.layers import Augmentation, ColourJitter, LowResolution
-from reid_keras.losses import IdentityLoss, TeacherLoss
+from reid_keras.losses import DistillationLoss, IdentityLoss, TeacherLoss
 from reid_keras.models import Mixture, ReidModel
 from reid_keras.models.encoder import build_token_dropping_encoder
 from reid_keras.settings import Recipe
@@ -48,6 +48,7 @@ class Learner(keras.Model):
         self.model = model
         self.objective = objective = recipe.objective
         self.images_per_person = batches.sampler.images_per_person
+        self.labelled_per_batch = batches.sampler.batch_size
         self.total_steps = recipe.training.epochs * len(batches)
         self.clip_norm = recipe.training.clip_norm
         self._build_augmentation(recipe)
@@ -59,6 +60,10 @@ class Learner(keras.Model):
         self.teacher_loss = None if teacher_targets is None else TeacherLoss(teacher_targets)
         if self.teacher_loss:
             self.teacher_loss.build((None, model.embedding_size))
+        self.distillation_loss = None
+        if batches.targets is not None:
+            self.distillation_loss = DistillationLoss()
+            self.distillation_loss.build((None, model.embedding_size), (None, batches.targets.shape[1]))
         # Our own count: under JAX, a loss cannot see the optimizer's. On TensorFlow "int" has 64 bits, which GPUs need.
         self.steps_done = self.add_weight((), "zeros", dtype="int", trainable=False, name="steps_done")
         self.built = True
@@ -106,14 +111,12 @@ class Learner(keras.Model):
         switches = [_EndOfTokenDropping()] if self.token_dropping_encoder else []
         return super().fit(*args, callbacks=[*switches, *(callbacks or [])], **kwargs)
 
-    def call(self, inputs: tuple[KerasTensor, KerasTensor], training: bool = False) -> dict[str, KerasTensor]:
+    def call(self, inputs: tuple[KerasTensor, ...], training: bool = False) -> dict[str, KerasTensor]:
         return self.forward(inputs, self.encoder(training and self._fit_drops_tokens), training)
 
-    def forward(
-        self, inputs: tuple[KerasTensor, KerasTensor], encoder: keras.Model, training: bool
-    ) -> dict[str, KerasTensor]:
+    def forward(self, inputs: tuple[KerasTensor, ...], encoder: keras.Model, training: bool) -> dict[str, KerasTensor]:
         """The work that is done image by image. `encoder` is one of `self.encoder`'s, or its twin."""
-        images, all_draws = inputs
+        images, all_draws, *targets = inputs
         draws = dict(zip(DRAWS, ops.split(all_draws, np.cumsum(list(DRAWS.values()))[:-1].tolist(), 1), strict=True))
         if self.colour_jitter:
             images = self.colour_jitter(images, draws["colour"])
@@ -123,13 +126,18 @@ class Learner(keras.Model):
         drops_tokens = len(encoder.inputs) == 2
         encoded = encoder([pixels, draws["tokens"]] if drops_tokens else pixels, training=training)
         features = self.model.describe(encoded, training)
-        return {key: encoded[key] for key in ("pooled", "embedding") if key in encoded} | {"features": features}
+        outputs = {key: encoded[key] for key in ("pooled", "embedding") if key in encoded} | {"features": features}
+        return outputs | {"targets": targets[0]} if targets else outputs
 
     def loss_terms(
         self, outputs: dict[str, KerasTensor], labels: KerasTensor, training: bool
     ) -> dict[str, KerasTensor]:
         """Each loss of the whole batch, and under `loss` their weighted sum."""
         objective, terms = self.objective, {}
+        if self.distillation_loss:
+            terms["distillation"] = self.distillation_loss(outputs["embedding"], outputs["targets"])
+            outputs = {key: rows[: self.labelled_per_batch] for key, rows in outputs.items()}
+            labels = labels[: self.labelled_per_batch]
         if objective.identity_weight:
             terms["identity"] = self.identity_loss(outputs["embedding"], labels)
         if objective.triplet_weight:

@@ -72,6 +72,7 @@ def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str
         "identity": settings.identity_weight,
         "triplet": settings.triplet_weight,
         "teacher": settings.teacher_weight * ops.relu(1 - progress / _TEACHER_END),
+        "distillation": settings.teacher_weight,
         "pair": settings.pair_weight,
         "walk": settings.walk_weight * ramp,
     }

@@ -23,7 +23,7 @@ def train(
     cluster = Cluster()
     if cluster.is_chief:
         check_run_folder(run, recipe)
-    with cluster.losses_explained(), _exhaustion_explained(run):
+    with cluster.losses_explained(), exhaustion_explained(run):
         training = prepare(recipe, machine)
         if not cluster.is_chief:
             fit(training, run, xla)
@@ -33,7 +33,7 @@ def train(
 
 
 @contextlib.contextmanager
-def _exhaustion_explained(run: Run) -> Iterator[None]:
+def exhaustion_explained(run: Run) -> Iterator[None]:
     try:
         yield
     except tf.errors.ResourceExhaustedError as error:

@@ -29,7 +29,7 @@ class Progress:
             restore_checkpoint(learner, run.checkpoint, data_id)
             log.info(f"Resuming at step {int(learner.steps_done.numpy())} of {learner.total_steps}")
         self._first_step, self._epoch_steps = int(learner.steps_done.numpy()), len(batches)
-        self._batch_size = batches.sampler.batch_size
+        self._batch_size = batches.batch_size
         self._scalars, self._started = LossLog(run.tensorboard), time.perf_counter()
         self._bar = tqdm(
             total=learner.total_steps,

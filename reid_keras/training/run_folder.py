@@ -8,7 +8,7 @@ import filelock
 from reid_keras.errors import ReidError, listing
 from reid_keras.files import atomic, check_writable, remove_drafts
 from reid_keras.runs import FORMAT_VERSION, Run
-from reid_keras.settings import Recipe
+from reid_keras.settings import AdaptSettings, Recipe
 from reid_keras.settings.flagfile import flag_text, format_flags, read_flagfile
 from reid_keras.settings.training import PRETRAINED
 
@@ -16,7 +16,7 @@ _LOCK = ".lock"
 _HEADER = "# reid-keras run, format "
 
 
-def check_run_folder(run: Run, recipe: Recipe) -> None:
+def check_run_folder(run: Run, recipe: Recipe | AdaptSettings) -> None:
     given = f"--output_dir={run.folder}"
     if run.metrics.exists():
         raise ReidError(f"{given} holds a finished run, which is never overwritten. Choose a new folder.")
@@ -27,10 +27,10 @@ def check_run_folder(run: Run, recipe: Recipe) -> None:
     check_writable(run.flags, "output_dir")
 
 
-def check_same_flags(run: Run, recipe: Recipe) -> None:
-    before = {name: flag_text(value) for name, value in Recipe().flag_values().items()}
+def check_same_flags(run: Run, recipe: Recipe | AdaptSettings) -> None:
+    before = {name: flag_text(value) for name, value in type(recipe)().flag_values().items()}
     before |= {flag.name: flag.value or "" for flag in read_flagfile(run.flags)}
-    if before["backbone_weights"] == "imagenet":
+    if before.get("backbone_weights") == "imagenet":
         before["backbone_weights"] = PRETRAINED
     now = {name: flag_text(value) for name, value in recipe.flag_values().items()}
     changed = [
@@ -46,7 +46,7 @@ def check_same_flags(run: Run, recipe: Recipe) -> None:
 
 
 @contextlib.contextmanager
-def claimed(run: Run, recipe: Recipe) -> Iterator[None]:
+def claimed(run: Run, recipe: Recipe | AdaptSettings) -> Iterator[None]:
     """Keeps other processes out of the run, and records its flags."""
     try:
         lock = filelock.FileLock(run.folder / _LOCK).acquire(blocking=False)

@@ -15,22 +15,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision, has_gpu, warn_of_unused_gpu
-from reid_keras.data.decoding import training_crops
 from reid_keras.data.manifest import write_manifest
 from reid_keras.data.records import Records
-from reid_keras.data.sampler import IdentitySampler
-from reid_keras.errors import ReidError
 from reid_keras.export.artifacts import export_run
 from reid_keras.files import write_json
 from reid_keras.inference.engine import Engine
-from reid_keras.inference.loading import load_extractor
 from reid_keras.inference.scoring import calibrate, embed_test_set, score_features
 from reid_keras.reports.run_report import write_run_report
 from reid_keras.runs import FORMAT_VERSION, Run
 from reid_keras.settings import MachineSettings, Recipe, TrainingSettings
 from reid_keras.training import warm_start
+from reid_keras.training.assembly import make_batches, make_learner
 from reid_keras.training.averaging import average_with_start
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.cluster import Cluster
@@ -43,11 +39,21 @@ from reid_keras.training.step import compile_step
 from reid_keras.training.training_data import TrainingData, load_training_data
 from reid_keras.training.validation import Validation
 from reid_keras.training.whitening import whiten
+from reid_keras.vectors import person_means, unit
 
 log = logging.getLogger(__name__)
 
 # Workers may keep these in different places.
-_PATH_FLAGS = ("data", "also_train_on", "validate_on", "backbone_weights", "init_from", "members", "teacher")
+_PATH_FLAGS = (
+    "data",
+    "also_train_on",
+    "validate_on",
+    "backbone_weights",
+    "init_from",
+    "members",
+    "teacher",
+    "unlabelled",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,25 +82,27 @@ def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
     # Before any variable is made: workers with different models would wait for each other for ever.
     flags = {name: bool(value) if name in _PATH_FLAGS else value for name, value in recipe.flag_values().items()}
     cluster.check_agreement("flags or --precision", repr([flags, precision]))
-    teacher = Run.trained(settings.teacher, "teacher") if settings.teacher else None
-    teacher_model = load_extractor(teacher.folder, precision, flip_average=False) if teacher else None
+    teacher = None
+    if settings.teacher:
+        teacher = Engine.load(Run.trained(settings.teacher, "teacher").folder, precision, flip_average=False)
     keras.utils.set_random_seed(settings.seed)
     with cluster.strategy.scope():
         model = initial_model(recipe, precision)
-    if teacher_model:
-        model.lineage |= teacher_model.lineage  # What the teacher has seen is no fair test of the student.
+    if teacher:
+        model.lineage |= teacher.lineage  # What the teacher has seen is no fair test of the student.
     data = load_training_data(recipe.data, settings, model.lineage, machine.cache_dir)
     model.lineage = data.lineage
-    cluster.check_agreement("training images", data.records.fingerprint())
-    batches = _batches(data, (recipe.model.height, recipe.model.width), settings, cluster)
+    cluster.check_agreement("training images", data.fingerprint())
+    distilled = teacher if settings.distil else None
+    batches = make_batches(data.records, recipe, cluster, data.sets, data.unlabelled, distilled)
 
     sample = _sample(data.records, settings)
-    targets = warm_start.teacher_targets(teacher_model, sample) if teacher_model else None
-    # Preparing a data set draws random numbers; finding it ready does not.
-    keras.utils.set_random_seed(settings.seed + 1)
-    with cluster.strategy.scope():
-        learner = Learner(model, recipe, batches, {"adamw": FusedAdamW}, targets)
-    if settings.init_from and recipe.objective.identity_weight:
+    targets = warm_start.teacher_targets(teacher, sample) if teacher and not distilled else None
+    learner = make_learner(model, recipe, batches, cluster, targets)
+    if distilled and distilled.embedding_size == model.embedding_size and batches.targets is not None:
+        model.teacher_id = "" if model.settings.whiten else distilled.model_id
+        learner.start_classifier_at(unit(person_means(batches.targets[: len(data.records)], batches.sampler.labels)))
+    elif settings.init_from and recipe.objective.identity_weight:
         learner.start_classifier_at(warm_start.prototypes(Engine(model), sample))
     if settings.mine_negatives:
         miner = Engine.load(settings.init_from, precision)
@@ -105,27 +113,40 @@ def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
 
 def fit(training: Training, run: Run, xla: bool | None = None) -> int:
     """Trains from `run`'s checkpoint, if it has one. Returns the epoch whose weights the model then has."""
-    learner, batches, cluster, data = training.learner, training.batches, training.cluster, training.data
+    learner, cluster, data = training.learner, training.cluster, training.data
     settings = training.recipe.training
+    validation = None
+    if cluster.is_chief:
+        log.info(
+            f"Training on {len(data.records):,} images of {training.batches.sampler.people:,} people, "
+            f"in {training.precision} on {cluster.describe()}"
+        )
+        if data.dataset.own:
+            write_manifest(run.split, data.dataset.manifest())
+        if data.validation:
+            best = run.best if settings.keep_best else None
+            evaluation = training.recipe.evaluation
+            validation = Validation(learner.model, *data.validation, evaluation, settings.validate_every, best)
+    fit_learner(learner, training.batches, cluster, run, data.fingerprint(), validation, xla)
+    return (validation and validation.restore_best()) or settings.epochs
+
+
+def fit_learner(
+    learner: Learner,
+    batches: IdentityBatches,
+    cluster: Cluster,
+    run: Run,
+    data_id: str,
+    validation: Validation | None = None,
+    xla: bool | None = None,
+) -> None:
+    """The part of `fit` that needs no data set. `data_id` keeps a checkpoint from continuing on other pictures."""
     train_step = compile_step(learner, cluster.strategy, has_gpu() if xla is None else xla)
     if not cluster.is_chief:
         train_steps(learner, train_step, batches, cluster, None)
-        return settings.epochs
-    log.info(
-        f"Training on {len(data.records):,} images of {batches.sampler.people:,} people, "
-        f"in {training.precision} on {cluster.describe()}"
-    )
-    if data.dataset.own:
-        write_manifest(run.split, data.dataset.manifest())
-    validation = None
-    if data.validation:
-        best = run.best if settings.keep_best else None
-        validation = Validation(
-            learner.model, *data.validation, training.recipe.evaluation, settings.validate_every, best
-        )
-    with contextlib.closing(Progress(learner, batches, run, data.records.fingerprint(), validation)) as progress:
+        return
+    with contextlib.closing(Progress(learner, batches, run, data_id, validation)) as progress:
         train_steps(learner, train_step, batches, cluster, progress)
-    return (validation and validation.restore_best()) or settings.epochs
 
 
 def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
@@ -165,19 +186,3 @@ def _average_and_whiten(training: Training) -> None:
 
 def _sample(records: Records, settings: TrainingSettings) -> Records:
     return warm_start.sample_by_person(records, settings.sampled_pictures, settings.seed)
-
-
-def _batches(
-    data: TrainingData, size: tuple[int, int], settings: TrainingSettings, cluster: Cluster
-) -> IdentityBatches:
-    records = data.records
-    sets = data.sets if settings.balance_sets else None
-    sampler = IdentitySampler(
-        records.identities, records.cameras, settings.people_per_batch, settings.images_per_person, sets
-    )
-    if sampler.batch_size % cluster.replicas:
-        raise ReidError(
-            f"A batch of {sampler.batch_size} images cannot be shared evenly among {cluster.replicas} devices. "
-            "Change --people_per_batch, or hide a device with CUDA_VISIBLE_DEVICES."
-        )
-    return IdentityBatches(training_crops(records, size, on_demand=cluster.workers > 1), sampler, settings.seed)

@@ -1,13 +1,17 @@
 """A recipe's data: what is trained on, what is held out, and what is scored."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
 from reid_keras.data.lineage import Lineage
+from reid_keras.data.own_data import load_records
+from reid_keras.data.reader import read_pictures
 from reid_keras.data.records import Dataset, Records
 from reid_keras.data.sources import load_dataset
 from reid_keras.data.splitting import check_unseen
+from reid_keras.data.spool import Spool
 from reid_keras.errors import ReidError
 from reid_keras.evaluation.matches import check_some_match
 from reid_keras.settings import DataSettings, TrainingSettings
@@ -23,6 +27,7 @@ class TrainingData:
     held_out: people of `dataset` who are kept out of training.
     validation: the queries and gallery that are scored during the run, if any are.
     lineage: the trained model's.
+    unlabelled: more pictures, which only a teacher's embeddings label.
     """
 
     dataset: Dataset
@@ -31,6 +36,10 @@ class TrainingData:
     held_out: Records
     validation: tuple[Records, Records] | None
     lineage: Lineage
+    unlabelled: Records | None = None
+
+    def fingerprint(self) -> str:
+        return self.records.fingerprint() + (self.unlabelled.fingerprint() if self.unlabelled else "")
 
 
 def load_training_data(
@@ -70,4 +79,11 @@ def load_training_data(
         validation = site.query, site.gallery
     trained_parts = [trained for _, trained, _ in parts]
     sets = np.repeat(np.arange(len(parts)), list(map(len, trained_parts)))
-    return TrainingData(dataset, Records.joined(trained_parts), sets, held_out, validation, lineage)
+    unlabelled = None
+    if settings.unlabelled:
+        pictures = read_pictures(settings.unlabelled, flag="unlabelled", people="unused")
+        unlabelled = load_records(pictures, Spool(Path(cache_dir).expanduser()))
+        for test in (held_out, dataset.query, dataset.gallery):
+            check_unseen(test, unlabelled.pictures, "Take them out of --unlabelled.")
+        lineage |= Lineage(unlabelled=frozenset(unlabelled.pictures.tolist()))
+    return TrainingData(dataset, Records.joined(trained_parts), sets, held_out, validation, lineage, unlabelled)

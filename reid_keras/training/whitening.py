@@ -13,12 +13,22 @@ _PAIRED_IMAGES = 1024
 def whiten(model: ReidModel, embeddings: np.ndarray, labels: np.ndarray) -> None:
     """Fits the model's whitening to its present unit `embeddings`, which come person by person."""
     matrix = Metric.within_people(embeddings, labels).matrix()
+    fold_matrix(model, matrix, embeddings, unit(embeddings @ matrix), labels, np.arange(len(labels)))
+
+
+def fold_matrix(
+    model: ReidModel, matrix: np.ndarray, before: np.ndarray, after: np.ndarray, labels: np.ndarray, order: np.ndarray
+) -> None:
+    """Multiplies the whitening by `matrix`, which turns the unit embeddings `before` into `after`.
+
+    `order` lists their rows person by person.
+    """
     layer = model.encoder.get_layer("whitening")
     # The embeddings have been through the whitening of the model that this one started from, if it had any.
     layer.set_weights([layer.get_weights()[0] @ matrix])
     if isinstance(model, GSRW):
-        sample = embeddings[:_PAIRED_IMAGES]
-        _keep_mean_logits(model, sample, unit(sample @ matrix), labels[:_PAIRED_IMAGES])
+        sample = order[:_PAIRED_IMAGES]
+        _keep_mean_logits(model, before[sample], after[sample], labels[sample])
 
 
 def _keep_mean_logits(model: GSRW, before: np.ndarray, after: np.ndarray, labels: np.ndarray) -> None:

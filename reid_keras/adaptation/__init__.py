@@ -1,0 +1,1 @@
+"""Adapts a model to a site's own cameras, from crops that need no names."""

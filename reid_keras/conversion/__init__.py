@@ -1,0 +1,1 @@
+"""Turns checkpoints of torchreid and fast-reid into ordinary runs."""
