@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The install compiles nothing, so each import must be allowed to keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart lint test
+.PHONY: install quickstart lint reference test
 
 install: .venv/.installed
 
@@ -22,10 +22,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+reference: install
+	$(BIN)/python tools/reference.py build/reference
+
 # Apart from the rest: TensorFlow imports JAX wherever it finds it, which slows every command.
 .venv/jax: .venv/.installed
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $@ jax jaxlib
 	touch $@
 
-test: lint .venv/jax
+test: lint reference .venv/jax
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

@@ -4,10 +4,12 @@ import io
 import itertools
 
 import h5py
+import keras
 import numpy as np
 import scipy.io
 from PIL import Image
 
+from reid_keras.backbones.tensor_files import named_weights
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 
@@ -152,3 +154,15 @@ def write_footage(folder, camera, tracks, frames=40, video=False):
         for frame in [*map(av.VideoFrame.from_image, pictures), None]:
             container.mux(stream.encode(frame))
     return folder / f"{camera}.mkv"
+
+
+def torch_tensors(backbone, prefix=""):
+    """A convolutional backbone's weights, as PyTorch lays them out."""
+    tensors = {}
+    for name, variable in named_weights(backbone).items():
+        array = variable.numpy()
+        if array.ndim == 4:
+            is_depthwise = isinstance(backbone.get_layer(name.removesuffix(".weight")), keras.layers.DepthwiseConv2D)
+            array = array.transpose((2, 3, 0, 1) if is_depthwise else (3, 2, 0, 1))
+        tensors[prefix + name] = array
+    return tensors

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reid_keras.clustering import linkage
+from reid_keras.clustering.camera_rules import CameraRule
 from reid_keras.clustering.constraints import Constraints
 from reid_keras.clustering.margins import Margins, all_margins
 from reid_keras.clustering.people import find_people
@@ -46,6 +47,16 @@ def test_bursts_of_one_view_are_joined_across_cameras(rng):
     assert 90 <= found.labels.max() + 1 <= 110
 
 
+def test_someone_who_returns_is_joined_where_all_others_pass_each_camera_once(rng):
+    people = np.repeat(np.arange(150), 2)
+    embeddings = pictures_of(rng, people, 1.0)
+    returns = pictures_of(rng, np.array([0, 0]), 0.4)
+    cameras = np.array(["a", "b"] * 150 + ["a", "a"])
+    labels = find_people(np.vstack([embeddings, returns]), Constraints.of(cameras)).labels
+    assert labels[-1] == labels[-2]
+    assert np.mean(labels[:300:2] == labels[1:300:2]) > 0.9
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_constraints_always_hold(seed):
     rng = np.random.default_rng(seed)
@@ -84,7 +95,7 @@ def test_margins_equal_their_definition(rng):
         rivals = [np.mean(features[labels == other] @ features[row]) for other in set(labels) - {label}]
         expected[row] = np.mean(mates) - max(rivals) if mates else np.nan
     assert_allclose(all_margins(features, labels), expected, atol=1e-5)
-    measured = Margins(features, np.zeros(len(labels))).measure(labels)
+    measured = Margins(features, np.zeros(len(labels)), CameraRule()).measure(labels)
     assert_allclose(measured, (np.nansum(expected) / len(labels), 7 / 8), atol=1e-5)
 
 

@@ -12,7 +12,9 @@ import layouts
 import pytest
 from conftest import ROOT
 
+from reid_keras.backbones import build_backbone
 from reid_keras.cli.arguments import Arguments
+from reid_keras.cli.main import COMMANDS, command_module
 from reid_keras.evaluation import LabelledFeatures, write_features
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
@@ -57,6 +59,12 @@ def workplace(tmp_path, monkeypatch, trained_run, cache, rng):
             (tmp_path / folder / f"{shot}.jpg").write_bytes(draw_pedestrian(person, shot, 0))
     for name, person in (("someone", 900), ("other", 901)):
         (tmp_path / f"{name}.jpg").write_bytes(draw_pedestrian(person, 3, 1))
+    for camera in ("gate", "hall"):
+        layouts.write_footage(tmp_path / "footage", camera, {n: (900 + n, 1, 40, n) for n in range(4)})
+    # Reading PyTorch's files has a test of its own.
+    monkeypatch.setattr(
+        "reid_keras.cli.convert.read_checkpoint", lambda _: layouts.torch_tensors(build_backbone("resnet18"))
+    )
     sides = [LabelledFeatures(rng.normal(size=(30, 8)), rng.integers(5, size=30)) for _ in range(2)]
     write_features(tmp_path / "features.npz", *sides)
 
@@ -82,6 +90,8 @@ def test_a_pages_examples_run(page, workplace, command, unexported, server):
             for name, words in commands(script):
                 if page.name in MEASUREMENTS:
                     assert name == "benchmark" or check_flags(name, words) is None
+                elif name == "adapt":
+                    assert command(name, *words, "--model=runs/market")
                 elif name == "train":
                     unexported(*words, *SHRUNK)
                     shutil.rmtree("shrunk")
@@ -99,6 +109,18 @@ def test_a_config_states_its_own_command_and_its_score(config):
         check_flags(command, words)
         assert f"--flagfile={name}" in words
         assert re.search(r"not measured|docs/(benchmarks|model_card)\.md", text)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_commands_help_leads_with_a_valid_example_and_its_required_flags(name, command):
+    text = command(name, "--help")
+    ((shown, words),) = commands(text.split("Example:\n")[1].splitlines()[0].strip())
+    check_flags(shown, words)
+    assert shown == name
+    for flag in command_module(name).REQUIRED:
+        assert any(word.startswith(f"--{flag}=") for word in words)
+        assert text.index("Required flags:") < text.index(f"\n  --{flag}") < text.index("Other flags:")
+    assert re.fullmatch(r"reid-keras \d+\.\d+\.\d+\n", command(name, "--version"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

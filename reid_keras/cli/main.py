@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+from reid_keras.cli.arguments import Arguments
 from reid_keras.errors import ReidError
 
 COMMANDS = {
@@ -30,9 +31,13 @@ def command_module(name: str) -> ModuleType:
     return importlib.import_module(f"reid_keras.cli.{name}")
 
 
+def command_help(name: str) -> str:
+    command = command_module(name)
+    return f"{command.__doc__}\n{Arguments(command.FLAGS).help(command.REQUIRED)}"
+
+
 def run_command(name: str, words: Sequence[str]) -> int:
     """Runs a command, and returns its exit status."""
-    from reid_keras.cli.arguments import Arguments
     from reid_keras.cli.console import set_up_console
 
     command = command_module(name)
@@ -40,7 +45,7 @@ def run_command(name: str, words: Sequence[str]) -> int:
     set_up_console()
     try:
         if {"--help", "-h"} & set(words):
-            print(f"{command.__doc__}\n{arguments.help(command.REQUIRED)}")
+            print(command_help(name))
         elif "--version" in words:
             print(_version())
         else:

@@ -9,8 +9,9 @@ from scipy.cluster import hierarchy
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
 
-from reid_keras.clustering.margins import USUAL_GAP, Margins, camera_penalties
-from reid_keras.ranking.graph_walk import WalkGraph, build_graph
+from reid_keras.clustering.camera_rules import CameraRule, camera_rules
+from reid_keras.clustering.margins import USUAL_GAP, Margins
+from reid_keras.ranking.graph_walk import build_graph
 from reid_keras.ranking.neighbours import add_jaccard
 
 # A dendrogram needs all pairs of its rows. Larger sets are split along the graph's weakest edges.
@@ -18,8 +19,7 @@ MAX_BLOCK = 4096
 MAX_ONE_BLOCK = 8192
 
 # These were chosen on VIPeR, i-LIDS, CAVIAR4REID, 3DPeS and the training people of Market-1501 and CUHK03.
-_JACCARD_WEIGHT = 0.35
-_WALKED_WEIGHT = 0.3
+_JACCARD_WEIGHT = 0.45
 # With fewer rows, everyone is everyone's neighbour, and a walk tells nothing.
 _MIN_WALKED_ROWS = 100
 
@@ -52,16 +52,31 @@ def cluster_once(features: np.ndarray, camera: np.ndarray, conflicts: Conflicts)
     count = len(features)
     if count < 2:
         return Cut(np.zeros(count, int), 0.0)
-    graph = build_graph(features, camera, approximate=True) if count >= _MIN_WALKED_ROWS else None
-    parts = _split(graph.neighbours) if graph and count > MAX_ONE_BLOCK else [np.arange(count)]
-    blocks = [_Block(rows, _dendrogram(features, graph, camera, rows, conflicts(rows))) for rows in parts]
-    del graph
+    parts, ends = [np.arange(count)], None
+    if count >= _MIN_WALKED_ROWS:
+        ends, neighbours = build_graph(features, camera, approximate=True)[1:]
+        parts = _split(neighbours) if count > MAX_ONE_BLOCK else parts
+    rules = camera_rules(features, camera, is_large=ends is not None)
+    blocks: dict[CameraRule, list[_Block]] = {rule: [] for rule in rules}
+    for rows in parts:
+        own = features[rows]
+        cosines, forbidden = own @ own.T, conflicts(rows)
+        for rule in rules:
+            scores = rule.apply(cosines, camera[rows], camera[rows])
+            if ends is not None:
+                add_jaccard(scores, ends[rows], ends[rows].T.tocsr(), _JACCARD_WEIGHT)
+            blocks[rule].append(_Block(rows, average_linkage(scores, forbidden)))
+    cuts = [_best_cut(blocks[rule], Margins(features, camera, rule)) for rule in rules]
+    # Keeping a camera's rows apart widens even strangers' margins, so the first rule's structure is the fair one.
+    return Cut(max(cuts, key=lambda cut: cut.structure).labels, cuts[0].structure)
 
+
+def _best_cut(blocks: list[_Block], margins: Margins) -> Cut:
+    count = sum(len(block.rows) for block in blocks)
     merges = np.concatenate([block.tree[:, 2] for block in blocks])
     merges = merges[merges < 10]  # The others join rows that conflict.
     if not len(merges):
         return Cut(np.arange(count), 0.0)
-    margins = Margins(features, camera)
     heights = _spread_over(merges, _HEIGHTS)
     cuts = [margins.measure(_labels(blocks, height)) for height in heights]
     # The gap is that of strangers, so it is measured without the clusters that are best under the usual gap.
@@ -84,26 +99,10 @@ def _spread_over(merges: np.ndarray, count: int) -> np.ndarray:
     return np.unique(ordered[np.union1d(by_number, by_value)])
 
 
-def _dendrogram(
-    features: np.ndarray, graph: WalkGraph | None, camera: np.ndarray, rows: np.ndarray, conflicts: np.ndarray
-) -> np.ndarray:
-    if len(rows) < 2:
-        return np.empty((0, 4))
-    mixed = features[rows]
-    if graph:
-        mixed = np.hstack([mixed * (1 - _WALKED_WEIGHT) ** 0.5, graph.features[rows] * _WALKED_WEIGHT**0.5])
-    scores = mixed @ mixed.T
-    if graph:
-        ends = graph.ends[rows]
-        add_jaccard(scores, ends, ends.T.tocsr(), _JACCARD_WEIGHT)
-    scores -= camera_penalties(camera, rows, rows)
-    return average_linkage(scores, conflicts)
-
-
 def average_linkage(scores: np.ndarray, conflicts: np.ndarray) -> np.ndarray:
     """SciPy's dendrogram, in which clusters with any conflict between them join only far above all others."""
     distances = squareform(np.where(conflicts, np.float32(_FORBIDDEN), TOP_SCORE - scores), checks=False)
-    return hierarchy.linkage(distances, "average")
+    return hierarchy.linkage(distances, "average") if len(distances) else np.empty((0, 4))
 
 
 def _labels(blocks: list[_Block], height: float) -> np.ndarray:

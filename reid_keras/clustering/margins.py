@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reid_keras.clustering.camera_rules import CameraRule
 from reid_keras.ranking.similarity import row_blocks
 from reid_keras.vectors import group_sums, person_means
 
 USUAL_GAP = 0.05
 
 # These were chosen with those of `linkage`.
-_SAME_CAMERA_PENALTY = 0.06
 _CHANCE_MARGIN = 1.2  # In gaps.
 # A few rows cannot measure the gap, so it is shrunk as if this many more had shown the usual one.
 _PRIOR_ROWS = 8
@@ -44,12 +44,11 @@ class MeanMargin(NamedTuple):
 class Margins:
     """Measures a sample of some unit vectors, under any labels."""
 
-    def __init__(self, features: np.ndarray, camera: np.ndarray) -> None:
+    def __init__(self, features: np.ndarray, camera: np.ndarray, rule: CameraRule) -> None:
         count = len(features)
         self._rows = np.random.default_rng(0).permutation(count)[: min(_JUDGED_ROWS, _MAX_SCORES // count)]
         self._columns = np.arange(len(self._rows))
-        self._scores = features @ features[self._rows].T
-        self._scores -= camera_penalties(camera, np.arange(count), self._rows)
+        self._scores = rule.apply(features @ features[self._rows].T, camera, camera[self._rows])
         self._scores[self._rows, self._columns] = 0
 
     def measure(self, labels: np.ndarray) -> MeanMargin:
@@ -75,13 +74,6 @@ class Margins:
         leads = np.diff(nearest, axis=1) * np.arange(1, depth + 1)
         gap = float(leads[:, depth // 2 :].mean())
         return (strangers * gap + _PRIOR_ROWS * USUAL_GAP) / (strangers + _PRIOR_ROWS)
-
-
-def camera_penalties(camera: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray | np.float32:
-    """Two rows of one camera share its light and background, so they count as less alike."""
-    if (camera == camera[0]).all():
-        return np.float32(0)
-    return np.float32(_SAME_CAMERA_PENALTY) * (camera[left, None] == camera[right])
 
 
 def all_margins(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

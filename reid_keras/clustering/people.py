@@ -14,14 +14,14 @@ from reid_keras.vectors import group_sums, unit
 _STRANGERS_STRUCTURE = 0.45
 _CHANCE_STRUCTURE = 3.0
 # The means of whole people are less noisy than pictures, so their look-alikes stand out more.
-_LOOK_ALIKES_STRUCTURE = 1.5
+_LOOK_ALIKES_STRUCTURE = 2.0
 # Where fewer of the rows are in clusters that span cameras, the clusters are taken for single views.
 _SPANNING_SHARE = 0.4
 
 _MAX_LEVELS = 4
 _PILOT_GROUPS = 4096
 _PILOT_DIRECTIONS = 0.1  # For each group, up to the embedding's width.
-_DIRECTIONS_PER_PERSON = 0.5
+_DIRECTIONS_PER_PERSON = 0.65
 _MIN_WHITENED_GROUPS = 100
 
 

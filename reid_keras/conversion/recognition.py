@@ -48,7 +48,7 @@ def recognise(tensors: Tensors, path: Path, given: Mapping[str, Any]) -> Recogni
 
 
 def _of_torchreid(tensors: Tensors, path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    stated: dict[str, Any] = {"pooling": "average"}
+    stated: dict[str, Any] = {"pooling": "average", "resizing": "pillow_bilinear"}
     usual: dict[str, Any] = {"height": 256, "width": 128}
     if "fc.0.weight" in tensors:
         stated |= {"projection": len(tensors["fc.0.weight"]), "rectify": True}
@@ -69,6 +69,7 @@ def _of_fast_reid(tensors: Tensors, path: Path) -> tuple[dict[str, Any], dict[st
     has_non_local = "backbone.NL_2.0.g.weight" in tensors
     variants = {"ibn": has_ibn, "non_local": has_non_local, "unpadded_pool": True}
     stated = _read_config(path.with_name("config.yaml"))
+    stated["resizing"] = "pillow_bicubic"
     stated["backbone"] = _resnet(tensors, "backbone.")
     stated["backbone_variants"] = ",".join(name for name, is_present in variants.items() if is_present)
     _check_known(stated["backbone"], path)

@@ -30,8 +30,14 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(image, (None, None, 3))
 
 
-def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
-    """Float32 pixels of `size`, resized as the embedder resizes."""
+def resize(image: tf.Tensor, size: Size, resizing: str = "bilinear") -> tf.Tensor:
+    """Float32 pixels of `size`. `resizing` is a model's setting."""
+    if resizing != "bilinear":
+        # Pillow resizes the width and then the height, and rounds after each. Newer releases swap the two to shrink.
+        for sides in ((tf.shape(image)[0], size[1]), size):
+            image = tf.image.resize(image, sides, resizing.removeprefix("pillow_"), antialias=True)
+            image = tf.clip_by_value(tf.floor(image + 0.5), 0, 255)
+        return tf.ensure_shape(image, (*size, 3))
     resized = tf.cond(
         tf.reduce_all(tf.shape(image)[:2] == size),
         lambda: tf.cast(image, tf.float32),
@@ -40,18 +46,18 @@ def resize(image: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.ensure_shape(resized, (*size, 3))
 
 
-def decode_batch(images: Encoded, size: Size) -> tf.Tensor:
+def decode_batch(images: Encoded, size: Size, resizing: str = "bilinear") -> tf.Tensor:
     """Float32 pixels [n, *size, 3]."""
     try:
-        return _batch_decoder(size)(_strings(images))
+        return _batch_decoder(size, resizing)(_strings(images))
     except tf.errors.InvalidArgumentError as error:
         raise UndecodableError("Some images cannot be decoded. Save them again as JPEG or PNG.") from error
 
 
 @functools.cache
-def _batch_decoder(size: Size) -> Callable[[tf.Tensor], tf.Tensor]:
+def _batch_decoder(size: Size, resizing: str) -> Callable[[tf.Tensor], tf.Tensor]:
     def decode_all(images: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(lambda image: resize(decode(image), size), images, fn_output_signature=tf.float32)
+        return tf.map_fn(lambda image: resize(decode(image), size, resizing), images, fn_output_signature=tf.float32)
 
     return tf.function(decode_all, input_signature=[_STRINGS], autograph=False).get_concrete_function()
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 from reid_keras.acceleration.frozen import frozen_twin
 from reid_keras.data.pictures import ImageLike, Picture
 from reid_keras.export.description import describe_model
+from reid_keras.export.onnx_fusion import fuse_hard_sigmoids
 from reid_keras.export.onnx_int8 import quantized
 from reid_keras.export.range_crops import range_pixels
 from reid_keras.export.self_check import check_agreement, sample_pixels
@@ -98,4 +99,6 @@ def _converted(function: Callable[..., dict[str, tf.Tensor]], **shapes: tuple[in
     import tf2onnx
 
     specs = [tf.TensorSpec(shape, np.float32, name) for name, shape in shapes.items()]
-    return tf2onnx.convert.from_function(tf.function(function, autograph=False), specs, _ONNX_OPSET)[0]
+    graph, _ = tf2onnx.convert.from_function(tf.function(function, autograph=False), specs, _ONNX_OPSET)
+    fuse_hard_sigmoids(graph.graph)
+    return graph

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 _CROPS_AT_ONCE = 8
+_MIN_CHANNELS = 40
 
 
 class _Batches:
@@ -31,7 +32,8 @@ def quantized(graph: Any, inputs: np.ndarray, scratch: Path) -> Any:
     target = scratch / "quantized.onnx"
     # Weights get 7 bits, since products of 8 overflow on processors without VNNI.
     options = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
-    if any(node.op_type == "Softmax" for node in graph.graph.node):
+    convolutions = _robust_convolutions(graph)
+    if not convolutions or any(node.op_type == "Softmax" for node in graph.graph.node):
         # A transformer's few huge activations would leave the others no digits, so each product finds its own range.
         quantization.quantize_dynamic(graph, target, op_types_to_quantize=["MatMul"], **options)
     else:
@@ -40,11 +42,23 @@ def quantized(graph: Any, inputs: np.ndarray, scratch: Path) -> Any:
             target,
             _Batches(inputs),
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_quantize=_robust_convolutions(graph),
+            nodes_to_quantize=convolutions,
             **options,
         )
     return onnx.load(target)
 
 
 def _robust_convolutions(graph: Any) -> list[str]:
-    return [node.name for node in graph.graph.node if node.op_type == "Conv"]
+    """The wide ones, which are most of the work. Narrow, depthwise and gating ones lose far more in 8 bits."""
+    import onnx
+
+    kernels = {each.name: each.dims for each in graph.graph.initializer}
+    shapes = {
+        each.name: each.type.tensor_type.shape for each in onnx.shape_inference.infer_shapes(graph).graph.value_info
+    }
+
+    def is_robust(node: Any) -> bool:
+        is_gate = node.output[0] in shapes and shapes[node.output[0]].dim[-1].dim_value == 1
+        return min(kernels[node.input[1]][:2]) >= _MIN_CHANNELS and not is_gate
+
+    return [node.name for node in graph.graph.node if node.op_type == "Conv" and is_robust(node)]

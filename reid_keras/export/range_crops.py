@@ -16,5 +16,7 @@ def range_pixels(model: ReidModel, crops: Sequence[Picture | ImageLike]) -> np.n
     """A sample of `crops`, as pixels of the model's size."""
     sample = [crops[row] for row in np.random.default_rng(0).permutation(len(crops))[:_RANGE_CROPS]]
     size = (model.settings.height, model.settings.width)
-    chunks = map_chunks(lambda images: decode_batch(images, size), as_pictures(sample), undecodable)
+    chunks = map_chunks(
+        lambda images: decode_batch(images, size, model.settings.resizing), as_pictures(sample), undecodable
+    )
     return np.concatenate([pixels for _, pixels in chunks])

@@ -3,6 +3,7 @@
 For the same reason a bad row never fails a call: its outputs are zero, and its `valid` is false.
 """
 
+import functools
 import json
 import os
 from typing import Any
@@ -34,15 +35,14 @@ class Signatures:
         self._model_id = description["model_id"]
         self._about = json.dumps({"format_version": FORMAT_VERSION, **description})
         self._size = (model.settings.height, model.settings.width)
+        self._resize = functools.partial(resize, size=self._size, resizing=model.settings.resizing)
         encoder = frozen_twin(model.encoder, direct=True, inline=False)
         # Functions of their own, so that all signatures share one copy of the weights.
         self._network = _traced(
             lambda pixels: model.describe(model.encode(pixels, encoder)), pixels=((None, *self._size, 3), tf.float32)
         )
         self._decode = _traced(
-            lambda images: map_or_flag(
-                lambda image: resize(decode_upload(image), self._size), [images], (*self._size, 3)
-            ),
+            lambda images: map_or_flag(lambda image: self._resize(decode_upload(image)), [images], (*self._size, 3)),
             images=((None,), tf.string),
         )
         sets = ((None, None, model.feature_size), tf.float32)
@@ -85,7 +85,7 @@ class Signatures:
         def crop(row: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tf.Tensor:
             image, sides, usable = row
             return tf.cond(
-                usable, lambda: resize(image[: sides[0], : sides[1]], self._size), lambda: tf.zeros((*self._size, 3))
+                usable, lambda: self._resize(image[: sides[0], : sides[1]]), lambda: tf.zeros((*self._size, 3))
             )
 
         features, valid = self._describe(tf.map_fn(crop, (pixels, size, valid), fn_output_signature=tf.float32), valid)

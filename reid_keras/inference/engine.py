@@ -96,7 +96,7 @@ class Engine(Extractor):
         network = self._network(len(images))
 
         def run(rows: slice) -> np.ndarray:
-            pixels = decode_batch(images[rows], self.size)
+            pixels = decode_batch(images[rows], self.size, self.model.settings.resizing)
             if inspect:
                 inspect(rows, pixels.numpy())
             return network(pixels).numpy()

@@ -57,6 +57,7 @@ class OnnxModel(Extractor):
     def __init__(self, path: Path) -> None:
         self._session, about = _open(path)
         self._form = INPUT_FORMS[about["input_form"]]
+        self._resizing = about["resizing"]
         self._output = "features"
         if features_are_embeddings(about["neck"], about["feature_size"], about["embedding_size"]):
             self._output = "embedding"
@@ -70,7 +71,7 @@ class OnnxModel(Extractor):
         batch_size = max(1, _BATCH_PIXELS // (self.size[0] * self.size[1]))
 
         def run(rows: slice) -> np.ndarray:
-            pixels = decode_with_pillow(images[rows], self.size)
+            pixels = decode_with_pillow(images[rows], self.size, self._resizing)
             if inspect:
                 inspect(rows, pixels)
             return self._session.run([self._output], {"images": self._form.apply(pixels)})[0]

@@ -44,7 +44,9 @@ class ReidModel(keras.Model):
         self.encoder = encoder or build_encoder(settings)
         self.feature_size = self.embedding_size = self.encoder.output["embedding"].shape[1]
         self.pair_size = settings.groups
-        self.resize = keras.layers.Resizing(settings.height, settings.width, antialias=True, dtype="float32")
+        self.resize = keras.layers.Resizing(
+            settings.height, settings.width, settings.resizing.removeprefix("pillow_"), antialias=True, dtype="float32"
+        )
         self.walk = RandomWalk(settings.walk_lambda, settings.walk_steps)
         self.built = True
         if keras.backend.backend() == "tensorflow":
@@ -102,6 +104,8 @@ class ReidModel(keras.Model):
         digest = hashlib.sha256(json.dumps([self.settings.height, self.settings.width]).encode())
         for weight in self.get_weights():
             digest.update(weight.tobytes())
+        if self.settings.resizing != "bilinear":
+            digest.update(self.settings.resizing.encode())
         if self.camera_offsets.offsets:
             digest.update(json.dumps(self.camera_offsets.get_config()).encode())
         return digest.hexdigest()[:16]

@@ -17,6 +17,11 @@ class ModelSettings(Settings):
     last_stride: int = option(1, "Stride of the last stage of a ResNet, MobileNet or GoogLeNet.", (1, 2))
     height: int = option(128, "Height that images are resized to.", low=32, high=1024)
     width: int = option(64, "Width that images are resized to.", low=32, high=1024)
+    resizing: str = option(
+        "bilinear",
+        "How pictures are resized at test time. Pillow's two ways round to whole levels, as converted models expect.",
+        ("bilinear", "pillow_bilinear", "pillow_bicubic"),
+    )
     pooling: str = option(
         "auto",
         "How maps become a vector; auto takes gem, or for a transformer its class token beside the mean token.",

@@ -41,7 +41,7 @@ def _pooled(model: ReidModel, images: Encoded) -> np.ndarray:
     starts = range(0, len(images), batch_size)
     return np.concatenate(
         [
-            pool(decode_batch(images[start : start + batch_size], size))
+            pool(decode_batch(images[start : start + batch_size], size, model.settings.resizing))
             for start in tqdm(starts, "Embedding", leave=False, delay=1, disable=None)
         ]
     )

@@ -56,9 +56,8 @@ def main() -> None:
             means, people = unit(group_sums(embeddings, track)), records.identities[firsts]
             found, _ = link_embeddings(means, Constraints.of(records.cameras[firsts]))
             counts = f"{len(means):,} | {len(set(people)):,} | {found.max() + 1:,}"
-            print(
-                f"| {dataset.benchmark} | {counts} | {pair_f1(found, people):.1f} | {best_in_hindsight(means, people):.1f} |"
-            )
+            scores = f"{pair_f1(found, people):.1f} | {best_in_hindsight(means, people):.1f}"
+            print(f"| {dataset.benchmark} | {counts} | {scores} |")
 
 
 if __name__ == "__main__":

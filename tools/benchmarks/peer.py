@@ -1,17 +1,24 @@
 """Runs under an interpreter that has torchreid and timm: `peer.py TASK ARGUMENT...`. Ends with a line of JSON."""
 
+import functools
 import itertools
 import json
+import os
 import resource
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+import types
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def train(market: str, steps: str) -> dict[str, float]:
@@ -228,6 +235,159 @@ def transformer(folder: str, precision: str, flip_average: str) -> dict[str, flo
         optimizer.step()
         stamps.append(time.perf_counter())
     return rates | {"trains": len(batch) / float(np.median(np.diff(stamps)))}
+
+
+def cluster(path: str) -> dict[str, float]:
+    """As Cluster Contrast and SpCL do: dense Jaccard distances, here fast-reid's, and DBSCAN."""
+    from fastreid.utils.compute_dist import compute_jaccard_distance
+    from sklearn.cluster import DBSCAN
+
+    features = torch.from_numpy(np.load(path))
+    start = time.perf_counter()
+    jaccard = compute_jaccard_distance(features, k1=30, k2=6, search_option=3)
+    labels = DBSCAN(eps=0.6, min_samples=4, metric="precomputed").fit_predict(np.maximum(jaccard, 0))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return {"seconds": time.perf_counter() - start, "peak_gb": peak, "clusters": int(labels.max() + 1)}
+
+
+def save_checkpoint(name: str, folder: str, images: str) -> dict[str, float]:
+    """Has a peer save a network, and its embeddings of some JPEG files. `name` is torchreid's, or a .yml file."""
+    files = sorted(map(str, Path(images).glob("*.jpg")))[:400:50]
+    torch.manual_seed(0)
+    embeddings = (_save_with_fast_reid if name.endswith(".yml") else _save_with_torchreid)(name, Path(folder), files)
+    np.savez(Path(folder, "expected.npz"), files=files, embeddings=embeddings)
+    return {}
+
+
+def _as_if_trained(model: Any, network: Any, pixels: Any) -> None:
+    """Moves every norm off its starting values, and measures batch norm's statistics on real pictures.
+
+    A ResNet-50 takes ImageNet's weights first. Other networks stay random, and magnify the smallest change of a pixel.
+    """
+    backbone = getattr(model, "backbone", model)
+    if hasattr(backbone, "layer4") and hasattr(backbone.layer4[0], "conv3"):
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        backbone.load_state_dict(load_file(hf_hub_download("timm/resnet50.tv_in1k", "model.safetensors")), strict=False)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1 and parameter.requires_grad:
+                parameter += 0.01 * torch.randn_like(parameter)
+        for module in model.modules():
+            module.momentum = 1.0
+        model.train()
+        network(pixels)
+    model.eval()
+
+
+def _save_with_torchreid(name: str, folder: Path, files: list[str]) -> np.ndarray:
+    import torchreid
+    from PIL import Image
+
+    model = torchreid.models.build_model(name, 10, pretrained=False, use_gpu=False)
+    optimizer = torchreid.optim.build_optimizer(model)
+    scheduler = torchreid.optim.build_lr_scheduler(optimizer, "multi_step", [10, 20])
+    prepare = torchreid.data.transforms.build_transforms(256, 128)[1]
+    _as_if_trained(model, model, torch.stack([prepare(Image.open(file)) for file in files]))
+    state = {"state_dict": model.state_dict(), "optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
+    torchreid.utils.save_checkpoint(state | {"epoch": 1, "rank1": np.float32(0.5)}, str(folder))
+    path = (folder / "model.pth.tar-1").rename(folder / "model.pth")
+    with torch.serialization.safe_globals([np.float32().__reduce__()[0], np.dtype, np.dtypes.Float32DType]):
+        extract = torchreid.utils.FeatureExtractor(name, str(path), device="cpu", verbose=False)
+    return extract(files).numpy()
+
+
+def _save_with_fast_reid(config_file: str, folder: Path, files: list[str]) -> np.ndarray:
+    from fastreid.config import get_cfg
+    from fastreid.data.transforms import build_transforms
+    from fastreid.modeling import build_model
+    from fastreid.utils.checkpoint import Checkpointer
+    from PIL import Image
+
+    config = get_cfg()
+    config.merge_from_file(config_file)
+    config.merge_from_list(["MODEL.DEVICE", "cpu", "MODEL.BACKBONE.PRETRAIN", False, "MODEL.HEADS.NUM_CLASSES", 10])
+    model, prepare = build_model(config), build_transforms(config, is_train=False)
+    inputs = torch.stack([prepare(Image.open(file)) for file in files])
+    targets = torch.zeros(len(files), dtype=torch.long)
+    _as_if_trained(
+        model, lambda pixels: model.heads(model.backbone(model.preprocess_image(pixels.clone())), targets), inputs
+    )
+    Checkpointer(model, str(folder)).save("model", epoch=1, metric=np.float64(50))
+    (folder / "config.yaml").write_text(config.dump())
+    with torch.no_grad():
+        return model(inputs).numpy()
+
+
+def osnet(folder: str, onnx_path: str = "") -> dict[str, float]:
+    """torchreid's OSNet x1.0 at 256 x 128, from JPEG files. It is also written to `onnx_path`."""
+    import torchreid
+
+    with tempfile.NamedTemporaryFile() as weights:
+        torch.save({"conv1.bn.weight": torch.ones(64)}, weights.name)
+        extract = torchreid.utils.FeatureExtractor("osnet_x1_0", weights.name, device="cpu", verbose=False)
+    if not onnx_path:
+        return {}
+    files = sorted(map(str, Path(folder).glob("*.jpg")))[:96]
+
+    def rate(batch: int) -> float:
+        start = time.perf_counter()
+        for first in range(0, len(files), batch):
+            extract(files[first : first + batch])
+        return len(files) / (time.perf_counter() - start)
+
+    best = max(map(rate, (4, 4, 8, 32)))
+    example, axes = (torch.zeros(1, 3, 256, 128),), {"images": {0: "batch"}}
+    torch.onnx.export(extract.model, example, onnx_path, input_names=["images"], dynamic_axes=axes, dynamo=False)
+    return {"images_per_second": best}
+
+
+def quantize(source: str, target: str) -> dict[str, float]:
+    """With ONNX Runtime's quantizer, on every operator that it knows. The ranges are of noise: only speed counts."""
+    from onnxruntime import quantization
+
+    batches = iter([{"images": np.random.default_rng(0).standard_normal((2, 3, 256, 128), np.float32)}])
+    reader = types.SimpleNamespace(get_next=lambda: next(batches, None))
+    quantization.quantize_static(
+        source, target, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
+    return {}
+
+
+def runtimes(path: str) -> dict[str, float]:
+    """Images a second of an ONNX file, each runtime at its best batch size, with the cores shared or one to a batch."""
+    import onnxruntime
+    import openvino
+
+    def onnx_runtime(shape: list[int], streams: int) -> Callable[[np.ndarray], Any]:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores // streams
+        session = onnxruntime.InferenceSession(path, options)
+        return lambda inputs: session.run(None, {"images": inputs})
+
+    def open_vino(shape: list[int], streams: int) -> Callable[[np.ndarray], Any]:
+        model = openvino.Core().read_model(path)
+        model.reshape(shape)
+        compiled = openvino.compile_model(model, "CPU", {"NUM_STREAMS": streams})
+        request_of = functools.cache(lambda thread: compiled.create_infer_request())
+        return lambda inputs: request_of(threading.get_ident()).infer(inputs)
+
+    def rate(runtime: Any, batch: int, streams: int) -> float:
+        inputs = np.random.default_rng(0).random((batch, *sides), np.float32)
+        run = runtime(list(inputs.shape), streams)
+        with ThreadPoolExecutor(streams) as pool:
+            list(pool.map(run, [inputs] * 4))
+            start = time.perf_counter()
+            list(pool.map(run, [inputs] * (128 // batch)))
+        return 128 / (time.perf_counter() - start)
+
+    cores = len(os.sched_getaffinity(0))
+    sides = onnxruntime.InferenceSession(path).get_inputs()[0].shape[1:]
+    settings = [(8, 1), (1, cores), (4, cores)]
+    return {
+        each.__name__: round(max(rate(each, *setting) for setting in settings)) for each in (onnx_runtime, open_vino)
+    }
 
 
 if __name__ == "__main__":
