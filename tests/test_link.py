@@ -83,7 +83,7 @@ def test_only_a_few_boxes_are_embedded_and_no_picture_is_written(footage, tmp_pa
     ],
     ids=["decimal", "decimal comma", "spaces and empty lines", "counted from 0"],
 )
-@pytest.mark.parametrize("title", ["", "\ufeffGate, Monday\nframe,id,x,y,w,h\n"])
+@pytest.mark.parametrize("title", ["", "\ufeffGate, Monday,,,,,,\nframe,id,x,y,w,h\n"])
 def test_a_box_file_as_users_save_it_gives_the_same(footage, tmp_path, change, title):
     expected = read_boxes(footage / "gate.txt")
     rewrite(footage / "gate.txt", change)
@@ -105,6 +105,7 @@ def test_a_box_file_as_users_save_it_gives_the_same(footage, tmp_path, change, t
         (lambda cells: ",".join([*cells[:2], "0.1", "0.1", "0.2", "0.7"]), "most boxes are empty or outside"),
         (lambda cells: ",".join(cells[:5]), "gate.txt, line 1"),
         (lambda cells: ",".join([*cells[:2], "nan", *cells[3:]]), "gate.txt, line 1"),
+        (lambda cells: ",".join([*cells[:2], "", *cells[3:]]), "gate.txt, line 1"),
         (lambda cells: "frame,id,x1,y1,x2,y2\n" + ",".join(cells), "Write them in this order"),
     ],
 )

@@ -83,7 +83,7 @@ def test_each_file_is_decoded_once_and_damage_in_the_middle_is_still_named(model
     decoded, decode_batch = [], engine.decode_batch
     monkeypatch.setattr(image_files, "_CHUNK_FILES", 2)
     monkeypatch.setattr(
-        engine, "decode_batch", lambda images, size: decoded.extend(images) or decode_batch(images, size)
+        engine, "decode_batch", lambda images, *how: decoded.extend(images) or decode_batch(images, *how)
     )
     for shot in range(5):
         (tmp_path / f"{shot}.jpg").write_bytes(draw_pedestrian(1, 1, shot))

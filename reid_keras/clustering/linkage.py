@@ -35,7 +35,7 @@ Conflicts = Callable[[np.ndarray], np.ndarray]
 class Cut(NamedTuple):
     """Attributes:
     labels: each row's cluster, from 0.
-    structure: the mean margin beyond chance, in gaps. Strangers alone reach about 0.3.
+    structure: the mean margin beyond chance, in gaps. Strangers alone reach about 0.5.
     """
 
     labels: np.ndarray

@@ -10,13 +10,14 @@ from reid_keras.clustering.linkage import cluster_once
 from reid_keras.site.metric import Metric
 from reid_keras.vectors import group_sums, unit
 
-# Strangers alone reach a structure of about 0.3, and more by chance when there are few.
-_STRANGERS_STRUCTURE = 0.45
+# Strangers alone have a structure of about 0.5 and seldom this much, but more by chance when there are few.
+_STRANGERS_STRUCTURE = 0.8
 _CHANCE_STRUCTURE = 3.0
 # The means of whole people are less noisy than pictures, so their look-alikes stand out more.
 _LOOK_ALIKES_STRUCTURE = 2.0
 # Where fewer of the rows are in clusters that span cameras, the clusters are taken for single views.
 _SPANNING_SHARE = 0.4
+_VIEWS_STRUCTURE = 0.45
 
 _MAX_LEVELS = 4
 _PILOT_GROUPS = 4096
@@ -28,7 +29,7 @@ _MIN_WHITENED_GROUPS = 100
 class People(NamedTuple):
     """Attributes:
     labels: each row's person, from 0.
-    structure: how clearly the people stand out, where strangers alone would give about 0.3.
+    structure: how clearly the people stand out, where strangers alone would give about 0.5.
     is_beyond_chance: whether that is more than strangers could have shown.
     """
 
@@ -48,12 +49,21 @@ def find_people(embeddings: np.ndarray, constraints: Constraints) -> People:
     for _ in range(_MAX_LEVELS - 1 if people.is_beyond_chance else 0):
         spans_cameras = constraints.camera_codes(people.labels)[people.labels] < 0
         are_views = has_several_cameras and spans_cameras.mean() < _SPANNING_SHARE
-        needed = _STRANGERS_STRUCTURE if are_views else _LOOK_ALIKES_STRUCTURE
-        higher = _merged(embeddings, constraints, people.labels, needed)
+        if are_views:
+            higher = _merged(embeddings, constraints, _views(people.labels, constraints), _VIEWS_STRUCTURE)
+        else:
+            higher = _merged(embeddings, constraints, people.labels, _LOOK_ALIKES_STRUCTURE)
         if not higher.is_beyond_chance:
             break
         people = people._replace(labels=higher.labels)
     return people
+
+
+def _views(labels: np.ndarray, constraints: Constraints) -> np.ndarray:
+    """Splits the unnamed clusters by camera, so that all joins across cameras are judged together."""
+    is_named = np.bincount(labels, constraints.people != "") > 0
+    cameras = np.where(is_named[labels], "", constraints.cameras)
+    return np.unique(np.rec.fromarrays([labels, cameras]), return_inverse=True)[1]
 
 
 def _merged(embeddings: np.ndarray, constraints: Constraints, groups: np.ndarray, needed: float) -> People:

@@ -39,7 +39,7 @@ def write_adapt_report(
         ["Estimated number of people", f"{summary['people']:,}"],
         ["People with one picture", f"{np.count_nonzero(sizes == 1):,}"],
         ["Cameras with a correction", f"{len(summary['cameras']):,}"],
-        ["Structure (strangers alone give about 0.3)", f"{summary['structure']:.2f}"],
+        ["Structure (strangers alone give about 0.5)", f"{summary['structure']:.2f}"],
     ]
     sections = [Section(f"Verdict: {summary['verdict']}", summary["reason"], [["Measure", "Value"], *table])]
     if doubtful:

@@ -23,6 +23,8 @@ _FORM = "frame,id,left,top,width,height"
 _TITLE_LINES = 3
 _MAX_LINE = 1000
 _MAX_NUMBER = 2**53
+_ZERO = re.compile(r"\s*0\.?0*\s*")
+_NUMBER_FIRST = re.compile(r'[\s"]*-?\d')
 _LEADING_CELLS = re.compile(r'(\s*"?[^\s,;"]+"?[\s,;]+"?)[^\s,;"]+')
 
 
@@ -104,7 +106,7 @@ def _lines(path: Path) -> Iterator[tuple[str, list[float] | None]]:
                 if numbers:
                     titles_left = 0
                 elif line.strip(",; \t\r\n"):
-                    if not titles_left or line.lstrip()[0].isdigit():
+                    if not titles_left or _NUMBER_FIRST.match(line):
                         raise ReidError(
                             f"{path}, line {number}: {line.strip()[:80]!r} is no box. Write {_FORM}, "
                             "with whole numbers for the frame and the id."
@@ -118,14 +120,18 @@ def _lines(path: Path) -> Iterator[tuple[str, list[float] | None]]:
 
 def _check_headings(path: Path, line: str) -> None:
     headings = [re.sub(r"[\W_]", "", cell).lower() for cell in re.split(r"[,;\t]", line)]
-    if len(headings) >= 6 and not (headings[0].startswith(("f", "image")) and "w" in headings[4]):
+    if (
+        len(headings) >= 6
+        and all(headings[1:6])
+        and not (headings[0].startswith(("f", "image")) and "w" in headings[4])
+    ):
         raise ReidError(f"{path} has the columns {line.strip()[:80]!r}. Write them in this order: {_FORM}.")
 
 
 def _numbers(line: str) -> list[float] | None:
     # Spreadsheets that write a decimal comma separate the cells by semicolons or tabs.
-    is_decimal_comma = ";" in line or "\t" in line
-    cells = line.replace(",", "." if is_decimal_comma else " ").replace(";", " ").replace('"', "").split()
+    separator = next((each for each in ";\t," if each in line), None)
+    cells = (line if separator == "," else line.replace(",", ".")).replace('"', "").split(separator)
     try:
         numbers = list(map(float, cells[:6]))
     except ValueError:
@@ -134,4 +140,4 @@ def _numbers(line: str) -> list[float] | None:
         return None
     if numbers[0] < 0 or not (numbers[0].is_integer() and numbers[1].is_integer()):
         return None
-    return [*numbers, 0.0 if cells[6:7] in (["0"], ["0.0"]) else 1.0]
+    return [*numbers, 0.0 if len(cells) > 6 and _ZERO.fullmatch(cells[6]) else 1.0]
