@@ -9,6 +9,7 @@ from keras import KerasTensor
 
 from reid_keras.acceleration.stand_in import (
     StandIn,
+    is_instance_norm,
     is_plain_batch_norm,
     is_plain_convolution,
     is_plain_depthwise,
@@ -66,6 +67,18 @@ class _FrozenNorm(StandIn):
         return x * tf.cast(self.scale, x.dtype) + tf.cast(self.shift, x.dtype)
 
 
+class _FrozenInstanceNorm(StandIn):
+    def __init__(self, norm: keras.Layer) -> None:
+        super().__init__(norm)
+        self.scale, self.shift = norm.get_weights()
+
+    def call(self, maps: tf.Tensor) -> tf.Tensor:
+        centred = tf.cast(maps, tf.float32)
+        centred -= tf.reduce_mean(centred, (1, 2), keepdims=True)
+        variance = tf.reduce_mean(tf.square(centred), (1, 2), keepdims=True)
+        return tf.cast(centred * (self.scale * tf.math.rsqrt(variance + self.layer.epsilon)) + self.shift, maps.dtype)
+
+
 def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
     """With `direct`, no convolution takes Winograd's form. Layers that it does not know keep their variables.
 
@@ -90,6 +103,8 @@ def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -
             if inputs in convolved_from:
                 return convolve(*convolved_from[inputs], layer)
             return _FrozenNorm(layer)(inputs)
+        if is_instance_norm(layer, inputs):
+            return _FrozenInstanceNorm(layer)(inputs)
         stand_in = transformer_stand_in(layer, inputs)
         return stand_in.freeze(inline)(inputs) if stand_in else None
 

@@ -57,3 +57,8 @@ def is_plain_depthwise(layer: keras.Layer) -> bool:
 
 def is_plain_batch_norm(layer: keras.Layer, inputs: KerasTensor) -> bool:
     return type(layer) is keras.layers.BatchNormalization and layer.axis in (-1, inputs.ndim - 1) and layer.scale
+
+
+def is_instance_norm(layer: keras.Layer, inputs: KerasTensor) -> bool:
+    is_group_norm = type(layer) is keras.layers.GroupNormalization and layer.axis == -1 and inputs.ndim == 4
+    return is_group_norm and layer.groups == inputs.shape[-1] and layer.center and layer.scale

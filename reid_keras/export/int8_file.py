@@ -17,6 +17,8 @@ from reid_keras.models import ReidModel
 from reid_keras.settings.backbones import BACKBONES
 
 _CHECKED_CROPS = 8
+# Gates and instance norms, whose values span too little or too much for 8 bits.
+_FRAGILE_LAYERS = (".gate.", ".se.", ".IN/", "/conv1.bn/")
 
 
 def write_int8(model: ReidModel, path: Path, crops: Sequence[Picture | ImageLike]) -> float:
@@ -46,11 +48,14 @@ def _with_fixed_ranges(converter: tf.lite.TFLiteConverter, pixels: np.ndarray) -
     """Pooling's cubes and the neck's small differences stay float32: in 8 bits they cost a twentieth of the cosine."""
     from ai_edge_litert.interpreter import Interpreter
 
+    def stays_float(name: str) -> bool:
+        is_in_backbone = any(f"/{backbone}" in name for backbone in BACKBONES)
+        return not is_in_backbone or any(part in name for part in _FRAGILE_LAYERS)
+
     names = [tensor["name"] for tensor in Interpreter(model_content=converter.convert()).get_tensor_details()]
-    outside = [name for name in names if not any(f"/{backbone}" in name for backbone in BACKBONES)]
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([crop[None]] for crop in pixels)
-    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=outside)
+    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=list(filter(stays_float, names)))
     return tf.lite.experimental.QuantizationDebugger(
         converter=converter, debug_dataset=converter.representative_dataset, debug_options=options
     ).get_nondebug_quantized_model()
