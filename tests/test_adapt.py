@@ -142,6 +142,27 @@ def test_an_interrupted_adaptation_continues_to_the_same_model(named_site, quick
         quick_adapt(named_site, tmp_path / "broken")
 
 
+def test_it_trains_on_several_devices(site, trained_run, fresh_python):
+    code = """
+import logging, sys
+import reid_keras
+import tensorflow as tf
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+from reid_keras.adaptation import pipeline, rounds
+from reid_keras.data.reader import read_pictures
+logging.getLogger("reid_keras").addHandler(logging.StreamHandler(sys.stdout))
+logging.getLogger("reid_keras").setLevel("INFO")
+rounds.MIN_CLUSTERS, pipeline._KEPT_STRUCTURE, pipeline.export_run = 8, 0, lambda *_: None
+pictures = [picture.replace(person=row // 4) for row, picture in enumerate(read_pictures(sys.argv[1]))]
+print(reid_keras.adapt(pictures, "run", model=sys.argv[2], epochs=2, epochs_per_round=1, precision="float32"))
+"""
+    printed = fresh_python(code, site[0], trained_run)
+    assert printed.count("on 2 CPUs") == 2
+    assert "'verdict': 'trained'" in printed
+
+
 def test_harmful_training_is_undone(named_site, quick_adapt, trained_run, tmp_path, monkeypatch, rng):
     def wreck(self, first, others):
         self.model.backbone.set_weights([0 * weight for weight in self.model.backbone.get_weights()])

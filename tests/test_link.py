@@ -197,6 +197,16 @@ def test_every_command_reads_footage_as_crops(footage):
     )
 
 
+def test_footage_goes_through_a_features_file_into_a_gallery(footage, trained_run, tmp_path, command, refusal):
+    model, gallery = f"--model={trained_run}", f"--gallery={tmp_path}/gallery"
+    command("embed", model, f"--images={footage}", f"--output={tmp_path}/features.npz")
+    command("index", model, gallery, f"--features={tmp_path}/features.npz")
+    stored = json.loads(command("index", gallery, "--list", "--json"))["pictures"]
+    assert {(each["camera"], each["track"]) for each in stored} == set(PEOPLE)
+    assert all(each["name"].startswith("picture ") and each["metadata"]["frame"] for each in stored)
+    assert "is footage" in refusal("search", gallery, f"--query={footage}")
+
+
 def test_a_list_file_beside_a_folder_of_crops_is_no_footage(tmp_path):
     (tmp_path / "ann").mkdir()
     (tmp_path / "ann" / "1.jpg").write_bytes(draw_pedestrian(1, 0, 0))

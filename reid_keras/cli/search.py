@@ -54,6 +54,8 @@ def run(arguments: Arguments) -> None:
     flags, settings = arguments.read(SearchFlags), arguments.read(SearchSettings)
     only = arguments.read(FilterFlags).as_filter()
     pictures = read_pictures(flags.query, arguments.read(PatternFlags).name_pattern, "query", "unused")
+    if not all(picture.path for picture in pictures):
+        raise ReidError(f"--query={flags.query} is footage. Give crops, or use the link command.")
     queries = [pictures] if flags.one_person else [[picture] for picture in pictures]
     names = [[picture.path for picture in query] for query in queries]
     report = Path(flags.report).expanduser()

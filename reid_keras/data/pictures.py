@@ -62,7 +62,7 @@ class Picture:
     @property
     def path(self) -> str:
         """The absolute path of its file, or nothing for a picture in memory."""
-        return os.path.abspath(os.path.expanduser(self.image)) if isinstance(self.image, str) else ""
+        return os.path.abspath(os.path.expanduser(self.image)) if isinstance(self.image, str) and self.image else ""
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

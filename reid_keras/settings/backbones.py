@@ -82,6 +82,7 @@ def _caffe(network: str, channels: int, stride: int, zoo_name: str) -> Backbone:
         weights=Weights(f"{zoo_name} from the ONNX model zoo", "", "BVLC's, for unrestricted use"),
         mean=(123.0, 117.0, 104.0),
         deviation=(1.0, 1.0, 1.0),
+        variants=("batch_norm",),
     )
 
 
@@ -116,6 +117,7 @@ BACKBONES = {
         blocks=r"blocks\.\d\.\d",
         weights=Weights("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache-2.0"),
         poolings=("average",),
+        variants=("instance_norm",),
     ),
     "alexnet": _caffe("alexnet", 256, 8, "bvlcalexnet"),
     "googlenet": _caffe("googlenet", 1024, 16, "inception-v1"),

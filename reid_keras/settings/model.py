@@ -12,7 +12,9 @@ class ModelSettings(Settings):
     architecture: str = option("gsrw", "The kind of model.", ("gsrw", "dcsl", "mixture"))
     backbone: str = option("resnet18", "The network under the head.", tuple(BACKBONES))
     backbone_variants: str = option(
-        "", "A ResNet's optional parts, separated by commas: ibn, non_local, unpadded_pool."
+        "",
+        "Optional parts, separated by commas. A ResNet has ibn, non_local and unpadded_pool; "
+        "MobileNetV3 has instance_norm; AlexNet and GoogLeNet have batch_norm.",
     )
     last_stride: int = option(1, "Stride of the last stage of a ResNet, MobileNet or GoogLeNet.", (1, 2))
     height: int = option(128, "Height that images are resized to.", low=32, high=1024)

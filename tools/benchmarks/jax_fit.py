@@ -34,7 +34,9 @@ def pack(folder: Path, words: list[str]) -> None:
     training = prepare(*read_flags(words))
     records, learner = training.data.records, training.learner
     arrays = {"identities": records.identities, "cameras": records.cameras, "sets": training.data.sets}
-    arrays["crops"] = training.batches.crops[np.arange(len(records))]
+    arrays["crops"] = training.batches.crops[np.arange(len(records) + len(training.data.unlabelled or ()))]
+    if training.batches.targets is not None:
+        arrays["distillation_targets"] = training.batches.targets
     if learner.objective.identity_weight:
         arrays["prototypes"] = learner.identity_loss.kernel.numpy().T
     if learner.teacher_loss:
@@ -68,7 +70,8 @@ def fit(folder: Path, words: list[str]) -> None:
     )
     if "negatives" in arrays:
         sampler.hard_negatives = np.split(arrays["negatives"], arrays["ends"][:-1])
-    batches = IdentityBatches(arrays["crops"], sampler, settings.seed)
+    unlabelled = settings.unlabelled_per_batch if settings.unlabelled else 0
+    batches = IdentityBatches(arrays["crops"], sampler, settings.seed, arrays.get("distillation_targets"), unlabelled)
     learner = Learner(model, recipe, batches, teacher_targets=arrays.get("teacher_targets"))
     if "prototypes" in arrays:
         learner.start_classifier_at(arrays["prototypes"])
@@ -76,7 +79,7 @@ def fit(folder: Path, words: list[str]) -> None:
 
     def report(epoch: int, logs: dict[str, Any]) -> None:
         stamps.append(time.perf_counter())
-        rate = len(batches) * sampler.batch_size / (stamps[-1] - stamps[-2])
+        rate = len(batches) * batches.batch_size / (stamps[-1] - stamps[-2])
         print(f"Keras on JAX, epoch {epoch + 1}: loss {logs['loss']:.3f}, {rate:.0f} images/s", flush=True)
 
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=report)]
