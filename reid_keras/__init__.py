@@ -1,13 +1,10 @@
 """Person re-identification for TensorFlow and Keras."""
 
-import importlib
 import os
-import platform
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import wrapt
-
+from reid_keras import import_hooks
 from reid_keras.zoo import DEFAULT_PRESET, PRESETS, Preset
 
 if TYPE_CHECKING:
@@ -15,28 +12,16 @@ if TYPE_CHECKING:
     from reid_keras.inference.extractor import Extractor
     from reid_keras.linking import LinkedTracks
 
-# By itself TensorFlow takes oneDNN only on the newest x86 CPUs. Older ones train half as fast again with it.
-if platform.machine().lower() in ("x86_64", "amd64"):
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
-_SERIALIZABLE = {
-    "layers": (
-        "Augmentation",
-        "ColourJitter",
-        "ConcatenationHead",
-        "GroupShuffle",
-        "LowResolution",
-        "PairwiseAffinity",
-        "PyramidHead",
-        "RandomWalk",
-        "SlimHead",
-    ),
-    "models": ("DCSL", "GSRW", "Mixture"),
-}
+import_hooks.install()
 
 
 def load(model: str | Path = DEFAULT_PRESET, precision: str = "auto", flip_average: bool | None = None) -> "Extractor":
-    """A preset, a run's folder or a served model's URL, ready to `embed` and `compare`.
+    """Loads a trained model, ready to `embed` and `compare`.
+
+    Args:
+        model: a preset's name, a run's or a gallery's folder, an ONNX export, or a served model's URL.
+        precision: `auto`, `float32`, `bfloat16` or `float16`. `auto` takes 16 bits where the hardware has them.
+        flip_average: whether to average each embedding with the mirror image's. None leaves it as the model has it.
 
     Example:
         model = reid_keras.load()
@@ -103,25 +88,3 @@ def presets() -> list[Preset]:
             print(preset.name, preset.terms, preset.scores)
     """
     return list(PRESETS.values())
-
-
-class _StandIn:
-    """Holds a class's place in Keras's registry, and imports it when a saved model asks for it."""
-
-    package: str
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Any:
-        return getattr(importlib.import_module(f"reid_keras.{cls.package}"), cls.__name__).from_config(config)
-
-
-def _register(keras: Any) -> None:
-    for package, names in _SERIALIZABLE.items():
-        for name in names:
-            stand_in = type(name, (_StandIn,), {"package": package})
-            keras.saving.get_custom_objects().setdefault(f"reid_keras>{name}", stand_in)
-
-
-# `load_model` needs our classes registered, while ranking and evaluation must import without Keras. So this runs
-# when anyone imports Keras. That may be one of our modules, half imported, so it must not import ours in turn.
-wrapt.register_post_import_hook(_register, "keras")

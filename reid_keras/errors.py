@@ -2,7 +2,14 @@
 
 
 class ReidError(Exception):
-    """A problem that the user can cure. The message names the file or flag, and the cure."""
+    """A problem that the user can cure. The message names the file or flag, and the cure.
+
+    Example:
+        try:
+            reid_keras.load("no/such/run")
+        except ReidError as error:
+            print(error)
+    """
 
 
 def printable(text: str) -> str:

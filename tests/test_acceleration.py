@@ -7,10 +7,10 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from reid_keras.acceleration import winograd
-from reid_keras.acceleration.frozen import frozen_twin
+from reid_keras.acceleration.frozen import frozen_model
+from reid_keras.acceleration.fused import fused_model
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
-from reid_keras.acceleration.twin import faster_twin
 from reid_keras.export.frozen_embedder import holding_variables
 
 
@@ -24,14 +24,14 @@ def test_winograd_equals_the_direct_convolution(rng, size, tiles_of, error):
 
 
 @pytest.mark.parametrize("training", [False, True])
-def test_the_twin_has_the_same_values_gradients_and_statistics(rng, training):
+def test_the_fused_model_has_the_same_values_gradients_and_statistics(rng, training):
     inputs = keras.Input((4, 2, 256))
     convolved = keras.layers.Conv2D(8, 3, padding="same", activation="tanh", bias_initializer="ones")(inputs)
     model = keras.Model(inputs, keras.layers.BatchNormalization(momentum=0.5)(convolved))
-    twin, start, maps = faster_twin(model), model.get_weights(), rng.normal(size=(3, 4, 2, 256))
-    assert not set(twin.layers) & set(model.layers)
+    fused, start, maps = fused_model(model), model.get_weights(), rng.normal(size=(3, 4, 2, 256))
+    assert not set(fused.layers) & set(model.layers)
     results = []
-    for network in (model, twin):
+    for network in (model, fused):
         model.set_weights(start)
         with tf.GradientTape() as tape:
             outputs = network(maps, training=training)
@@ -42,13 +42,13 @@ def test_the_twin_has_the_same_values_gradients_and_statistics(rng, training):
 
 
 @pytest.mark.parametrize("direct", [False, True])
-def test_the_frozen_twin_has_the_same_values_and_no_variables(rng, direct):
+def test_the_frozen_model_has_the_same_values_and_no_variables(rng, direct):
     inputs = keras.Input((4, 2, 256))
     folded = keras.layers.BatchNormalization()(keras.layers.Conv2D(8, 3, padding="same")(inputs))
     kept = keras.layers.BatchNormalization(center=False)(keras.layers.Conv2D(4, 1, 2, activation="relu")(folded))
     model, maps = keras.Model(inputs, kept), rng.normal(size=(3, 4, 2, 256)).astype("float32")
     model.set_weights([rng.uniform(0.5, 1, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
-    frozen = tf.function(frozen_twin(model, direct)).get_concrete_function(maps)
+    frozen = tf.function(frozen_model(model, direct)).get_concrete_function(maps)
     assert not frozen.variables
     assert_allclose(frozen(maps), model(maps), atol=1e-5)
 
@@ -79,7 +79,7 @@ def test_onednn_is_on_unless_the_user_turned_it_off(fresh_python, monkeypatch):
 
 
 def unusual_network():
-    """A convolution with two readers, a dilated one, and layers that neither twin knows."""
+    """A convolution with two readers, a dilated one, and layers that neither fast form knows."""
     inputs = keras.Input((4, 4, 256))
     shared = keras.layers.Conv2D(128, 1)(inputs)
     x = keras.layers.BatchNormalization()(shared) + shared
@@ -87,11 +87,11 @@ def unusual_network():
     return keras.Model(inputs, keras.layers.PReLU()(keras.layers.GroupNormalization(2)(x)))
 
 
-@pytest.mark.parametrize("twin_of", [faster_twin, frozen_twin])
-def test_what_a_twin_does_not_know_passes_through_and_still_exports(rng, twin_of, tmp_path):
+@pytest.mark.parametrize("fast_form", [fused_model, frozen_model])
+def test_what_a_fast_form_does_not_know_passes_through_and_still_exports(rng, fast_form, tmp_path):
     model, maps = unusual_network(), rng.normal(size=(3, 4, 4, 256)).astype("float32")
     model.set_weights([rng.uniform(0.5, 1, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
-    function = tf.function(twin_of(model)).get_concrete_function(maps)
+    function = tf.function(fast_form(model)).get_concrete_function(maps)
     tf.saved_model.save(holding_variables([function]), str(tmp_path), function)
     (found,) = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](tf.constant(maps)).values()
     assert_allclose(found, model(maps), atol=1e-4)

@@ -106,6 +106,18 @@ def test_the_correction_applies_wherever_a_camera_is_named(adapted, site, traine
         assert gallery.search(picture.path).hits[0].similarity < 0.999
 
 
+def test_a_features_file_gets_one_correction(adapted, site, tmp_path, command, refusal):
+    path = site[0].parent / "crop0.jpg"
+    model = [f"--model={adapted}", "--precision=float32"]
+    for name, flags in {"unnamed": [], "named": ["--camera=gate"]}.items():
+        command("embed", *model, f"--images={path}", f"--output={tmp_path}/{name}.npz", *flags)
+        index = [*model, f"--features={tmp_path}/{name}.npz", f"--gallery={tmp_path}/{name}"]
+        command("index", *index, "--camera=gate")
+        with Gallery(tmp_path / name, "float32") as gallery:
+            assert gallery.search(path, camera="gate").hits[0].similarity > 0.9999
+    assert "corrected for the camera gate" in refusal("index", *index, "--camera=roof")
+
+
 def test_evaluate_labels_a_site_model(trained_run, cache, command):
     flags = [f"--model={trained_run}", f"--cache_dir={cache}", "--precision=float32", "--json"]
     plain = json.loads(command("evaluate", *flags, "--score=cosine"))

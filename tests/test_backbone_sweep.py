@@ -27,6 +27,8 @@ from reid_keras.training.step import compile_step
 
 # These differ from others only in their width or depth. test_conversion builds each of them.
 ALIKE = {"resnet101", "osnet_x1_0", "osnet_x0_75", "osnet_x0_5", "osnet_ain_x1_0", "osnet_ain_x0_75", "osnet_ain_x0_5"}
+# AlexNet and GoogLeNet are built of the same parts, so one of them stands for the variant.
+VARIANTS = {"alexnet": "batch_norm"}
 
 
 @pytest.mark.parametrize("name", [name for name in BACKBONES if name not in ALIKE])
@@ -34,6 +36,7 @@ def test_a_backbone_trains_saves_and_exports(name, tiny_dataset, tmp_path, shall
     record = BACKBONES[name]
     size = (42, 42) if record.has_tokens else (48, 32)
     flags = [f"--backbone={name}", f"--height={size[0]}", f"--width={size[1]}"]
+    flags.append(f"--backbone_variants={VARIANTS.get(name, '')}")
     recipe = recipe_of(*flags, "--layer_decay=0.9", "--clip_norm=5", "--learning_rate=1e-5")
     records = tiny_dataset.train
     batches = IdentityBatches(training_crops(records, size), IdentitySampler(records.identities, records.cameras, 2, 2))

@@ -68,11 +68,11 @@ def test_model_loads_after_importing_this_package(trained_run, features, fresh_p
     assert_allclose(np.load(tmp_path / "outputs.npy"), features, atol=1e-5)
 
 
-def test_every_serializable_class_has_a_stand_in():
+def test_every_serializable_class_has_a_placeholder():
     registered = {name for name in tf.keras.utils.get_custom_objects() if name.startswith("reid_keras>")}
     classes = [
         getattr(getattr(reid_keras, package), name)
-        for package, names in reid_keras._SERIALIZABLE.items()
+        for package, names in reid_keras.import_hooks.SERIALIZABLE.items()
         for name in names
     ]
     assert registered == set(map(tf.keras.utils.get_registered_name, classes))

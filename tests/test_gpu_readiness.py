@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 from test_flags import recipe_of
 
-from reid_keras.acceleration import hardware, twin
+from reid_keras.acceleration import fused, hardware
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.data.sampler import IdentitySampler
 from reid_keras.export.signatures import Signatures
@@ -76,7 +76,7 @@ def is_before_the_network(node):
 @pytest.fixture(autouse=True)
 def as_on_a_gpu(monkeypatch, shallow_transformers):
     tf.function(tf.square, jit_compile=True)(1.0)  # XLA registers its kernels when it is first used.
-    monkeypatch.setattr(twin, "has_gpu", lambda: True)
+    monkeypatch.setattr(fused, "has_gpu", lambda: True)
 
 
 def traced_step(recipe, precision, members=()):
@@ -126,7 +126,7 @@ def test_a_mixture_of_two_sizes_compiles(rng):
     learner, step = traced_step(recipe_of(*flags), "float32", [member, member.replace(height=48, width=80)])
     assert not without_kernels(step)
     pixels, encoder = rng.uniform(0, 255, (2, 64, 64, 3)), learner.model.encoder
-    np.testing.assert_allclose(twin.faster_twin(encoder)(pixels)["embedding"], encoder(pixels)["embedding"], atol=1e-5)
+    np.testing.assert_allclose(fused.fused_model(encoder)(pixels)["embedding"], encoder(pixels)["embedding"], atol=1e-5)
 
 
 def test_predict_leaves_xla_off_where_keras_would_turn_it_on(trained_run, monkeypatch):

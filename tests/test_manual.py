@@ -1,5 +1,7 @@
 """Runs the manual's commands and Python examples, page by page, on generated people."""
 
+import ast
+import functools
 import importlib
 import json
 import os
@@ -7,15 +9,19 @@ import re
 import shlex
 import shutil
 import subprocess
+import textwrap
 
 import layouts
+import numpy as np
 import pytest
 from conftest import ROOT
 
+import reid_keras
 from reid_keras.backbones import build_backbone
 from reid_keras.cli.arguments import Arguments
 from reid_keras.cli.main import COMMANDS, command_module
 from reid_keras.evaluation import LabelledFeatures, write_features
+from reid_keras.gallery import Gallery
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -97,6 +103,37 @@ def test_a_pages_examples_run(page, workplace, command, unexported, server):
                     shutil.rmtree("shrunk")
                 else:
                     assert command(name, *words)
+
+
+def docstring_examples():
+    """Each example of the Python API, with the module that it stands in."""
+    for path in sorted(set(ROOT.glob("reid_keras/**/*.py")) - set(ROOT.glob("reid_keras/cli/*"))):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                example = (ast.get_docstring(node) or "").partition("Example:\n")[2]
+                if example:
+                    yield module, textwrap.dedent(example)
+
+
+def test_the_docstrings_examples_run(workplace, monkeypatch, unexported):
+    """An example may use its module's names, and a method's example may use a `model` and its `gallery`."""
+    monkeypatch.setattr(reid_keras, "load", functools.cache(functools.partial(load_small_model, reid_keras.load)))
+    model = reid_keras.load()
+    with Gallery.create("people", "runs/market") as gallery:
+        gallery.add("photos", camera="gate")
+    examples = list(docstring_examples())
+    assert len(examples) > 40
+    for number, (module, example) in enumerate(examples):
+        with Gallery(shutil.copytree("people", f"people_{number}")) as gallery:
+            gallery.engine = model
+            names = {"np": np, "reid_keras": reid_keras, "model": model, "gallery": gallery}
+            example = example.replace('"runs/site", epochs=0', '"runs/site", epochs=0, model="runs/market"')
+            exec(example, vars(importlib.import_module(module)) | names)
+
+
+def load_small_model(load, model="runs/market", *settings):
+    return load(model, *settings)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_a_stopped_run_continues_to_the_same_weights(
     assert "--epochs was 3 and is now 4" in refusal("train", *flags, "--epochs=4")
     # The rest is read from disk and decoded batch by batch, as a large set is.
     monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
-    monkeypatch.setattr(decoding, "MOST_DECODED_BYTES", 0)
+    monkeypatch.setattr(decoding, "MAX_DECODED_BYTES", 0)
     command("train", *flags)
     for found, expected in zip(load_model(tmp_path / "run").weights, load_model(trained_run).weights, strict=True):
         assert_allclose(found.numpy(), expected.numpy(), atol=1e-5)
@@ -134,7 +134,7 @@ def test_a_killed_run_continues_to_the_same_weights(
 
 def test_a_large_set_waits_on_disk(tiny_dataset, cache, monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 10_000)
-    monkeypatch.setattr(decoding, "MOST_DECODED_BYTES", 10_000)
+    monkeypatch.setattr(decoding, "MAX_DECODED_BYTES", 10_000)
     records = load_dataset(DataSettings("synthetic", "tiny"), cache).train
     assert 0 < sum(len(image) for image in records.images if isinstance(image, bytes)) <= 10_000
     assert list(map(bytes, records.images)) == list(tiny_dataset.train.images)

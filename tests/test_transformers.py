@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.special import erf, softmax
 from test_flags import recipe_of
 
-from reid_keras.acceleration.frozen import frozen_twin
-from reid_keras.acceleration.twin import faster_twin
+from reid_keras.acceleration.frozen import frozen_model
+from reid_keras.acceleration.fused import fused_model
 from reid_keras.backbones import build_backbone, layers_by_block
 from reid_keras.backbones.vision_transformer import _cubic_weights
 from reid_keras.backbones.weights import copy_backbone_weights, load_backbone_weights
@@ -80,12 +80,12 @@ def literal_dinov2(tensors, pixels):
     return norm(x, "layernorm")
 
 
-def test_the_hubs_file_and_both_twins_give_the_literal_activations(hub_tensors, rng, tmp_path):
+def test_the_hubs_file_and_both_fast_forms_give_the_literal_activations(hub_tensors, rng, tmp_path):
     safetensors.numpy.save_file(hub_tensors, tmp_path / "w.safetensors")
     backbone, pixels = build_backbone("dinov2_small", (42, 42)), rng.uniform(0, 255, (2, 42, 42, 3))
     load_backbone_weights(backbone, str(tmp_path / "w.safetensors"))
     expected = np.array([literal_dinov2(hub_tensors, picture) for picture in pixels])
-    for network in (backbone, faster_twin(backbone), frozen_twin(backbone)):
+    for network in (backbone, fused_model(backbone), frozen_model(backbone)):
         outputs = network(pixels)
         assert_allclose(outputs["token"], expected[:, 0], atol=1e-4)
         assert_allclose(np.reshape(outputs["high"], (2, 9, 384)), expected[:, 1:], atol=1e-4)

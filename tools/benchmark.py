@@ -9,7 +9,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else start-up would time the compiler.
-    from reid_keras.cli.console import import_tensorflow_quietly
+    from reid_keras.cli.start_up import import_tensorflow_quietly
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="A Python that has torchreid. Without it, only the plain baselines run.")

@@ -1,4 +1,4 @@
-"""A twin of a Functional model for inference: its present weights as constants, and each batch norm folded away."""
+"""A Functional model frozen for inference: its present weights as constants, and each batch norm folded away."""
 
 import functools
 
@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from keras import KerasTensor
 
+from reid_keras.acceleration.fused import suits_winograd
 from reid_keras.acceleration.stand_in import (
     StandIn,
     is_instance_norm,
@@ -16,7 +17,6 @@ from reid_keras.acceleration.stand_in import (
     rewired,
 )
 from reid_keras.acceleration.transformer import transformer_stand_in
-from reid_keras.acceleration.twin import suits_winograd
 from reid_keras.acceleration.winograd import Winograd
 
 
@@ -79,7 +79,7 @@ class _FrozenInstanceNorm(StandIn):
         return tf.cast(centred * (self.scale * tf.math.rsqrt(variance + self.layer.epsilon)) + self.shift, maps.dtype)
 
 
-def frozen_twin(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
+def frozen_model(model: keras.Model, direct: bool = False, inline: bool = True) -> keras.Model:
     """With `direct`, no convolution takes Winograd's form. Layers that it does not know keep their variables.
 
     `inline` kernels are constants of the traced graph, which oneDNN lays out only once. Others are captured tensors,

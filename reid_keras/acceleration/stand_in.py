@@ -1,4 +1,4 @@
-"""What the training twin and the frozen twin share: layers that stand in for stock ones."""
+"""What the fused and the frozen form of a model share: layers that stand in for stock ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,7 @@ class StandIn(keras.Layer):
 def rewired(model: keras.Model, replace: Callable[[keras.Layer, KerasTensor], KerasTensor | None]) -> keras.Model:
     """A Functional `model` again, with `replace(layer, inputs)` in place of each call that has only one input.
 
-    Where that returns None, the layer itself is called. So a layer that a twin does not know is merely no faster.
+    Where that returns None, the layer itself is called. So a layer that `replace` does not know is merely no faster.
     """
 
     def call(layer: keras.Layer, *inputs: Any, **options: Any) -> Any:

@@ -53,8 +53,10 @@ class _SelfAttention(_WeightedStandIn):
         return self._cast(*operands, tf.reshape(layer.output_dense.kernel, (width, -1)), layer.output_dense.bias)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        operands, rows = self.operands(), _as_rows(x)
-        heads, head_width = self.layer.num_heads, self.layer.key_dim
+        operands = self.operands()
+        rows = _as_rows(x)
+        heads = self.layer.num_heads
+        head_width = self.layer.key_dim
 
         def by_head(kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
             split = tf.reshape(_affine(rows, kernel, bias), (-1, _token_count(x), heads, head_width))

@@ -29,12 +29,14 @@ class _Axis(NamedTuple):
 
 def _axis(size: int, tile_sizes: tuple[int, ...]) -> _Axis:
     step = min(tile_sizes, key=lambda step: -(-size // step) * (step + 2))
-    tiles, points = -(-size // step), step + 2
+    tiles = -(-size // step)
+    points = step + 2
 
     def evaluation(terms: int) -> np.ndarray:
         return np.vstack([np.vander(_POINTS[: points - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    into, back = np.zeros((points, tiles, step * tiles + 2)), np.zeros((step * tiles, points, tiles))
+    into = np.zeros((points, tiles, step * tiles + 2))
+    back = np.zeros((step * tiles, points, tiles))
     for tile in range(tiles):
         into[:, tile, step * tile : step * tile + points] = np.linalg.inv(evaluation(points)).T
         back[step * tile : step * (tile + 1), :, tile] = evaluation(step).T
@@ -61,15 +63,20 @@ class Winograd:
         return tf.transpose(tf.reshape(outputs, (*images.shape[1:3], -1, transformed_kernel.shape[-1])), (2, 0, 1, 3))
 
     def _both_axes(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        rows, columns, cells = self._rows, self._columns, maps.shape[0] * maps.shape[1]
+        rows = self._rows
+        columns = self._columns
+        cells = maps.shape[0] * maps.shape[1]
         into = np.einsum("ath,buw->abtuhw", rows.into, columns.into).reshape(-1, cells)
         back = np.einsum("hat,wbu->hwabtu", rows.back, columns.back).reshape(cells, -1)
         tiles = tf.reshape(_times(into, tf.reshape(maps, (cells, -1))), (kernel.shape[0], -1, kernel.shape[1]))
         return _times(back, tf.reshape(tiles @ kernel, (len(into), -1)))
 
     def _axis_by_axis(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        rows, columns, (height, width) = self._rows, self._columns, maps.shape[:2]
-        rows_in, columns_in = rows.into.swapaxes(0, 1).reshape(-1, height), columns.into.reshape(-1, width)
+        rows = self._rows
+        columns = self._columns
+        height, width = maps.shape[:2]
+        rows_in = rows.into.swapaxes(0, 1).reshape(-1, height)
+        columns_in = columns.into.reshape(-1, width)
         lines = tf.reshape(_times(rows_in, tf.reshape(maps, (height, -1))), (len(rows_in), width, -1))
         tiles = tf.reshape(_times(columns_in, lines), (rows.into.shape[1], kernel.shape[0], -1, kernel.shape[1]))
         lines = _times(columns.back.reshape(width, -1), tf.reshape(tiles @ kernel, (len(rows_in), len(columns_in), -1)))

@@ -71,7 +71,8 @@ def adapt(
     xla: bool | None = None,
 ) -> dict[str, Any]:
     """Adapts a model, or continues to, in `output_dir`. Returns its metrics.json. See `reid_keras.adapt`."""
-    settings, machine = settings or AdaptSettings(), machine or MachineSettings()
+    settings = settings or AdaptSettings()
+    machine = machine or MachineSettings()
     run = Run(Path(output_dir).expanduser())
     if Workers.from_environment().count > 1:
         raise ReidError("Adapting uses the devices of one machine. Unset TF_CONFIG.")
@@ -116,7 +117,8 @@ def _embedded(model: ReidModel, site: SitePictures) -> tuple[SitePictures, np.nd
 
 def _learn(training: SelfTraining, embeddings: np.ndarray) -> Outcome:
     """Trains the network if the site has enough structure, and undoes that if it did harm."""
-    model, site = training.model, training.site
+    model = training.model
+    site = training.site
     fit = SiteFit.fit(embeddings, site.constraints)
 
     def untrained(reason: str) -> Outcome:
@@ -125,7 +127,8 @@ def _learn(training: SelfTraining, embeddings: np.ndarray) -> Outcome:
     if not training.settings.epochs:
         return untrained("No training was asked for.")
     is_held_out = _held_out(fit.people.labels, training.run)
-    kept, held_out = site.take(~is_held_out), site.take(is_held_out)
+    kept = site.take(~is_held_out)
+    held_out = site.take(is_held_out)
     labels = np.unique(fit.people.labels[~is_held_out], return_inverse=True)[1]
     kept_fit = dataclasses.replace(fit, people=fit.people._replace(labels=labels))
     first = Round.plan(0, kept, embeddings[~is_held_out], kept_fit) if len(kept) else None
@@ -167,7 +170,9 @@ def _structure(embeddings: np.ndarray, site: SitePictures) -> float:
 
 
 def _finish(model: ReidModel, site: SitePictures, outcome: Outcome, run: Run) -> dict[str, Any]:
-    records, fit, people = site.records, outcome.fit, outcome.fit.people
+    records = site.records
+    fit = outcome.fit
+    people = outcome.fit.people
     fold(model, fit, outcome.embeddings, records)
     is_named = site.constraints.people != ""
     named, unnamed = (frozenset(records.pictures[rows].tolist()) for rows in (is_named, ~is_named))
@@ -197,7 +202,8 @@ def _finish(model: ReidModel, site: SitePictures, outcome: Outcome, run: Run) ->
 def _calibrate(model: ReidModel, site: SitePictures, outcome: Outcome, run: Run) -> None:
     """On pictures that the network has not trained on, as the folded model embeds them when no camera is named."""
     run.calibration.unlink(missing_ok=True)
-    rows, fit = np.flatnonzero(outcome.is_held_out), outcome.fit
+    rows = np.flatnonzero(outcome.is_held_out)
+    fit = outcome.fit
     embeddings = unit(fit.metric.apply(outcome.embeddings[rows] - fit.means.centre))
     clusters = np.where(fit.people.is_beyond_chance, fit.people.labels[rows].astype(str), "")
     known = site.constraints.take(rows)

@@ -46,7 +46,8 @@ class Round(NamedTuple):
     @classmethod
     def plan(cls, number: int, site: SitePictures, embeddings: np.ndarray, fit: SiteFit) -> "Round":
         """Trusts the named clusters, and the clearest of those that span cameras, if there are several."""
-        labels, constraints = fit.people.labels, site.constraints
+        labels = fit.people.labels
+        constraints = site.constraints
         sizes = np.bincount(labels)
         margins = np.bincount(labels, all_margins(fit.apply(embeddings, constraints.cameras), labels)) / sizes
         is_trusted = (sizes > 1) & fit.people.is_beyond_chance

@@ -44,7 +44,8 @@ def build(pixels: KerasTensor, record: Backbone, last_stride: int, depth: int, h
 def _stem(shape: tuple[int, int, int], record: Backbone) -> keras.Model:
     pixels = keras.Input(shape)
     patch = record.stride
-    rows, columns = shape[0] // patch, shape[1] // patch
+    rows = shape[0] // patch
+    columns = shape[1] // patch
     x = layers.Reshape((rows, patch, columns, patch * 3), dtype="float32")(standardize(pixels, record))
     x = layers.Permute((1, 3, 2, 4))(x)
     x = layers.Reshape((rows * columns, patch * patch * 3))(x)

@@ -10,8 +10,8 @@ import dataclasses
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.cli.picture_flags import IMAGES_HELP
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.cli.train import TrainFlags
 from reid_keras.data.reader import People, read_pictures
 from reid_keras.runs import Run

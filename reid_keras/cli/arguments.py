@@ -81,7 +81,9 @@ class Arguments:
                 yield Flag(name, value, "")
 
     def _set(self, flag: Flag) -> None:
-        name, value, where = flag.name, flag.value, flag.origin and f"{flag.origin}: "
+        name = flag.name
+        value = flag.value
+        where = flag.origin and f"{flag.origin}: "
         if value is None and name not in self._values and name.removeprefix("no") in self._values:
             name, value = name.removeprefix("no"), "false" if self._values[name[2:]].boolean else None
         if name == "resume":

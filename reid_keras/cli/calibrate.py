@@ -36,7 +36,8 @@ def run(arguments: Arguments) -> None:
     from reid_keras.data.sources import load_unseen_people
 
     records, tracks = load_unseen_people(data, arguments.read(MachineSettings).cache_dir, engine.lineage, MAX_PICTURES)
-    people, cameras = records.identities, records.cameras
+    people = records.identities
+    cameras = records.cameras
     check_enough(len(set(people)) if all(people) else 0, len(records))
     embeddings = unit(engine.features(records.images, "Embedding", whole=False))
     calibration = Calibration.fit(embeddings, cameras, people, engine.model_id, tracks)

@@ -1,10 +1,7 @@
 """What the terminal shows."""
 
-import gc
-import importlib
 import io
 import logging
-import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -13,9 +10,6 @@ from tqdm import tqdm
 
 from reid_keras.errors import printable
 from reid_keras.evaluation.metrics import METRICS
-
-# Keras imports these if it can, for sound and for plots. That takes a fifth of a command's start-up.
-_KERAS_EXTRAS = ("scipy.signal", "matplotlib")
 
 
 class _AboveProgressBars(logging.Handler):
@@ -27,32 +21,9 @@ def set_up_console() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot spell is no reason to fail.
     logger = logging.getLogger("reid_keras")
-    logger.handlers, logger.propagate = [_AboveProgressBars()], False
+    logger.handlers = [_AboveProgressBars()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
-
-
-def import_tensorflow_quietly() -> None:
-    """TensorFlow's start-up lines ignore its log level. Setting TF_CPP_MIN_LOG_LEVEL yourself shows them."""
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-        return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    terminal = os.dup(2)
-    withheld = [name for name in _KERAS_EXTRAS if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
-    gc.disable()  # The import makes a million objects that all live on; sweeping them, now and at exit, takes a second.
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow").config.list_physical_devices()
-    finally:
-        os.dup2(terminal, 2)
-        os.close(terminal)
-        for name in withheld:
-            del sys.modules[name]
-        gc.freeze()
-        gc.enable()
-    for name in ("absl", "tensorflow", "huggingface_hub"):
-        logging.getLogger(name).setLevel(logging.ERROR)
 
 
 def print_scores(title: str, results: Mapping[str, Mapping[str, Any]]) -> None:

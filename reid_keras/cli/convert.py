@@ -9,7 +9,7 @@ import logging
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.conversion.checkpoint_file import read_checkpoint
 from reid_keras.conversion.recognition import recognise
 from reid_keras.errors import ReidError
@@ -41,7 +41,8 @@ REQUIRED = ("checkpoint", "output_dir")
 
 def run(arguments: Arguments) -> None:
     flags = arguments.read(ConvertFlags)
-    checkpoint, folder = Path(flags.checkpoint).expanduser(), Path(flags.output_dir).expanduser().resolve()
+    checkpoint = Path(flags.checkpoint).expanduser()
+    folder = Path(flags.output_dir).expanduser().resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ReidError(f"--output_dir={flags.output_dir} holds other files. Choose a new or empty folder.")
     check_writable(folder.with_name(f"{folder.name}.new"), "output_dir")

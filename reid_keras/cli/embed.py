@@ -35,7 +35,8 @@ REQUIRED = ("images", "output")
 
 
 def run(arguments: Arguments) -> None:
-    flags, chosen = arguments.read(EmbedFlags), arguments.read(ModelFlags)
+    flags = arguments.read(EmbedFlags)
+    chosen = arguments.read(ModelFlags)
     labels = arguments.read(LabelFlags).as_picture()
     found = read_pictures(flags.images, arguments.read(PatternFlags).name_pattern, people="unused")
     pictures = [relabelled(picture, labels) for picture in found]

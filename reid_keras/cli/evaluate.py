@@ -47,7 +47,8 @@ _REMEMBERED = ("score", "shortlist", "anchor_walk", "ap")
 
 
 def run(arguments: Arguments) -> None:
-    flags, model = arguments.read(EvaluateFlags), arguments.read(ModelFlags).model
+    flags = arguments.read(EvaluateFlags)
+    model = arguments.read(ModelFlags).model
     if flags.fit_site and (flags.unseen or flags.features or flags.save_features):
         raise ReidError("--fit_site goes with --model and --data. Leave out --unseen and the features flags.")
     if flags.unseen:
@@ -76,10 +77,12 @@ def run(arguments: Arguments) -> None:
 
 
 def _score_file(arguments: Arguments, flags: EvaluateFlags, settings: EvaluationSettings) -> dict[str, Any]:
-    path, head = Path(flags.features).expanduser(), None
+    path = Path(flags.features).expanduser()
+    head = None
     if arguments.read(ModelFlags).model:
         engine = load_engine(arguments)
-        (query, gallery), head = read_features(path, engine.model.fingerprint()), engine.head
+        query, gallery = read_features(path, engine.model.fingerprint())
+        head = engine.head
         if query.features.shape[1] != engine.model.feature_size:
             raise ReidError(
                 f"{path} has {query.features.shape[1]} features a row, and --model makes "

@@ -11,8 +11,8 @@ import warnings
 from pathlib import Path
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.cli.model_flags import ModelFlags
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.data.reader import read_pictures
 from reid_keras.errors import ReidError
 from reid_keras.files import check_writable
@@ -45,8 +45,10 @@ REQUIRED = ("model", "output")
 
 
 def run(arguments: Arguments) -> None:
-    flags, chosen = arguments.read(ExportFlags), arguments.read(ModelFlags)
-    source, output = Run.trained(chosen.model), Path(flags.output).expanduser()
+    flags = arguments.read(ExportFlags)
+    chosen = arguments.read(ModelFlags)
+    source = Run.trained(chosen.model)
+    output = Path(flags.output).expanduser()
     _check(flags, output)
     crops = []
     if flags.format in _FORMATS_OF_FLAGS["images"]:

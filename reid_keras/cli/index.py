@@ -9,12 +9,14 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
 from reid_keras.cli.model_flags import ready_for
 from reid_keras.cli.picture_flags import IMAGES_HELP, LabelFlags, PatternFlags, print_json, time_flag, time_text
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.data.labels import clean_name
-from reid_keras.data.pictures import relabelled
+from reid_keras.data.pictures import Picture, relabelled
 from reid_keras.errors import ReidError, listing, printable
 from reid_keras.gallery import Entry, Gallery, adding
 from reid_keras.inference.embeddings_file import read_embeddings
@@ -150,8 +152,11 @@ def _add(arguments: Arguments) -> Outcome:
             log.warning(
                 f"{flags.features} does not say if --flip_average was changed. If it was, embed the images again."
             )
-        count, unfit = 0, []
+        count = 0
+        unfit = []
         for pictures, digests, flaws, features in file.chunks:
+            if labels.camera and file.model_id == gallery.model_id:
+                features = _corrected(gallery, features, pictures, labels.camera)
             entries = list(map(Entry.of, (relabelled(picture, labels) for picture in pictures), digests, flaws))
             count += gallery.add_features(features, entries, digests, file.model_id, file.flip_average)
             unfit += [entry for entry in entries if entry.flaw or not entry.person]
@@ -159,12 +164,24 @@ def _add(arguments: Arguments) -> Outcome:
         return "added", count, len(gallery)
 
 
+def _corrected(gallery: Gallery, features: np.ndarray, pictures: list[Picture], camera: str) -> np.ndarray:
+    """Gives an adapted model's correction for `camera` to the features that were embedded without one."""
+    known = gallery.engine.camera_offsets.offsets
+    if others := {picture.camera for picture in pictures if picture.camera in known} - {camera}:
+        raise ReidError(
+            f"--features are corrected for the camera {printable(min(others))}. Leave out --camera, or embed again."
+        )
+    return gallery.engine.corrected(features, ["" if picture.camera == camera else camera for picture in pictures])
+
+
 def _open(arguments: Arguments, features_model: str = "") -> Gallery:
-    flags, precision = arguments.read(IndexFlags), arguments.read(MachineSettings).precision
+    flags = arguments.read(IndexFlags)
+    precision = arguments.read(MachineSettings).precision
+    needs_model = flags.images or arguments.read(LabelFlags).camera
     if flags.model:
         ready_for(flags.model)
     elif not Gallery.exists(flags.gallery) and features_model:
         raise ReidError(f"--gallery={flags.gallery} is new. Give the model that wrote --features as --model.")
-    elif flags.images and not Run(Path(flags.gallery).expanduser()).onnx.exists():
+    elif needs_model and not Run(Path(flags.gallery).expanduser()).onnx.exists():
         import_tensorflow_quietly()
     return Gallery.create(flags.gallery, flags.model, precision)

@@ -39,8 +39,10 @@ REQUIRED = ("tracks", "output")
 
 
 def run(arguments: Arguments) -> None:
-    flags, chosen = arguments.read(LinkFlags), arguments.read(ModelFlags)
-    output, report = Path(flags.output).expanduser(), Path(flags.report).expanduser()
+    flags = arguments.read(LinkFlags)
+    chosen = arguments.read(ModelFlags)
+    output = Path(flags.output).expanduser()
+    report = Path(flags.report).expanduser()
     check_writable(output, "output", ".csv")
     if flags.report:
         check_writable(report, "report", ".html")

@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.errors import ReidError
 from reid_keras.runs import Run, is_onnx, is_server, split_folder
 from reid_keras.settings import DataSettings, MachineSettings
@@ -35,7 +35,8 @@ def ready_for(model: str) -> None:
 
 
 def load_engine(arguments: Arguments, split: int | None = None) -> "Engine":
-    flags, machine = arguments.read(ModelFlags), arguments.read(MachineSettings)
+    flags = arguments.read(ModelFlags)
+    machine = arguments.read(MachineSettings)
     arguments.require("model")
     run = find_run(arguments, split)
     import_tensorflow_quietly()
@@ -58,7 +59,8 @@ def run_flags(arguments: Arguments, split: int | None = None) -> dict[str, str]:
 
 def data_of_run(arguments: Arguments, split: int | None = None) -> DataSettings:
     """--data, by default the run's own."""
-    own, data = run_flags(arguments, split), arguments.read(DataSettings)
+    own = run_flags(arguments, split)
+    data = arguments.read(DataSettings)
     if not (data.data or own.get("data")):
         raise ReidError("--data is missing. Give a folder, a zip file or a CSV manifest.")
     data = data.replace(data=data.data or own["data"]).located()

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.data.manifest import write_manifest
 from reid_keras.data.records import Records
 from reid_keras.errors import ReidError
@@ -32,7 +32,8 @@ REQUIRED = ("data",)
 
 
 def run(arguments: Arguments) -> None:
-    flags, data = arguments.read(PrepareFlags), arguments.read(DataSettings).located()
+    flags = arguments.read(PrepareFlags)
+    data = arguments.read(DataSettings).located()
     output = Path(flags.output).expanduser()
     if flags.output:
         check_writable(output, "output", ".csv")

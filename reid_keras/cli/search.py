@@ -40,7 +40,8 @@ class FilterFlags(Settings):
     where: str = option("", "Search only pictures with this person, track or metadata, as NAME=VALUE,NAME=VALUE.")
 
     def as_filter(self) -> Filter:
-        after, before = time_flag("after", self.after), time_flag("before", self.before)
+        after = time_flag("after", self.after)
+        before = time_flag("before", self.before)
         return Filter(paths(self.in_cameras), after, before, pairs_flag("where", self.where))
 
 
@@ -51,7 +52,8 @@ _VERDICTS = {True: "match", False: "no match", None: "no verdict"}
 
 
 def run(arguments: Arguments) -> None:
-    flags, settings = arguments.read(SearchFlags), arguments.read(SearchSettings)
+    flags = arguments.read(SearchFlags)
+    settings = arguments.read(SearchSettings)
     only = arguments.read(FilterFlags).as_filter()
     pictures = read_pictures(flags.query, arguments.read(PatternFlags).name_pattern, "query", "unused")
     if not all(picture.path for picture in pictures):
@@ -60,11 +62,11 @@ def run(arguments: Arguments) -> None:
     names = [[picture.path for picture in query] for query in queries]
     report = Path(flags.report).expanduser()
     if flags.report:
-        from reid_keras.reports.search_report import MOST_PICTURES, write_search_report
+        from reid_keras.reports.search_report import MAX_PICTURES, write_search_report
 
         check_writable(report, "report", ".html")
-        if len(queries) * settings.top > MOST_PICTURES:
-            raise ReidError(f"--report holds at most {MOST_PICTURES:,} pictures. Give fewer queries, or lower --top.")
+        if len(queries) * settings.top > MAX_PICTURES:
+            raise ReidError(f"--report holds at most {MAX_PICTURES:,} pictures. Give fewer queries, or lower --top.")
     with Gallery(flags.gallery, arguments.read(MachineSettings).precision, flags.model) as gallery:
         ready_for(str(gallery.model))
         results = gallery.search_many(queries, settings, flags.camera, only)

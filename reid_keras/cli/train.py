@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from reid_keras.cli.arguments import Arguments
-from reid_keras.cli.console import import_tensorflow_quietly, print_scores
+from reid_keras.cli.console import print_scores
 from reid_keras.cli.split_flags import SplitFlags
+from reid_keras.cli.start_up import import_tensorflow_quietly
 from reid_keras.runs import Run
 from reid_keras.settings import MachineSettings, Recipe
 from reid_keras.settings.options import Settings, option
@@ -34,11 +35,13 @@ def read_recipe(arguments: Arguments) -> Recipe:
 
 
 def run(arguments: Arguments) -> None:
-    recipe, machine = read_recipe(arguments), arguments.read(MachineSettings)
+    recipe = read_recipe(arguments)
+    machine = arguments.read(MachineSettings)
     sources = arguments.read(SplitFlags).each(recipe.data.located())
     folder = Path(arguments.read(TrainFlags).output_dir).expanduser()
     recipe = dataclasses.replace(recipe, data=sources[0])
-    is_chief, xla = Workers.from_environment().is_chief, arguments.read(TrainFlags).xla
+    is_chief = Workers.from_environment().is_chief
+    xla = arguments.read(TrainFlags).xla
     if len(sources) == 1 and is_chief:
         check_run_folder(Run(folder), recipe)
     import_tensorflow_quietly()

@@ -7,8 +7,10 @@ import numpy as np
 
 # These were chosen with those of `linkage`.
 _SHARED_LOOK = 0.06
-_SELDOM_TWICE = 0.8
-_OUTLIER_LEAD = 0.2  # Over the usual row's best cosine within its camera.
+_SELDOM_TWICE = 2.0
+# Someone who returns to a camera leads the usual best cosine within a camera, and that across cameras, by these.
+_LEAD_WITHIN = 0.2
+_LEAD_ACROSS = 0.1
 
 _SAMPLED_ROWS = 256
 
@@ -42,4 +44,5 @@ def camera_rules(features: np.ndarray, camera: np.ndarray, is_large: bool) -> li
     best_elsewhere = np.max(cosines, axis=1, where=camera[rows, None] != camera, initial=0)
     if np.median(best - best_elsewhere) > _SHARED_LOOK:  # Most rows have their person again in their own camera.
         return [CameraRule(_SHARED_LOOK)]
-    return [CameraRule(_SHARED_LOOK), CameraRule(_SHARED_LOOK, float(np.median(best)) + _OUTLIER_LEAD)]
+    outlier = max(np.median(best) + _LEAD_WITHIN, np.median(best_elsewhere) + _LEAD_ACROSS)
+    return [CameraRule(_SHARED_LOOK), CameraRule(_SHARED_LOOK, float(outlier))]

@@ -33,9 +33,11 @@ Conflicts = Callable[[np.ndarray], np.ndarray]
 
 
 class Cut(NamedTuple):
-    """Attributes:
-    labels: each row's cluster, from 0.
-    structure: the mean margin beyond chance, in gaps. Strangers alone reach about 0.5.
+    """A dendrogram's best cut.
+
+    Attributes:
+        labels: each row's cluster, from 0.
+        structure: the mean margin beyond chance, in gaps. Strangers alone reach about 0.5.
     """
 
     labels: np.ndarray
@@ -52,7 +54,8 @@ def cluster_once(features: np.ndarray, camera: np.ndarray, conflicts: Conflicts)
     count = len(features)
     if count < 2:
         return Cut(np.zeros(count, int), 0.0)
-    parts, ends = [np.arange(count)], None
+    parts = [np.arange(count)]
+    ends = None
     if count >= _MIN_WALKED_ROWS:
         ends, neighbours = build_graph(features, camera, approximate=True)[1:]
         parts = _split(neighbours) if count > MAX_ONE_BLOCK else parts
@@ -60,14 +63,15 @@ def cluster_once(features: np.ndarray, camera: np.ndarray, conflicts: Conflicts)
     blocks: dict[CameraRule, list[_Block]] = {rule: [] for rule in rules}
     for rows in parts:
         own = features[rows]
-        cosines, forbidden = own @ own.T, conflicts(rows)
+        cosines = own @ own.T
+        forbidden = conflicts(rows)
         for rule in rules:
             scores = rule.apply(cosines, camera[rows], camera[rows])
             if ends is not None:
                 add_jaccard(scores, ends[rows], ends[rows].T.tocsr(), _JACCARD_WEIGHT)
             blocks[rule].append(_Block(rows, average_linkage(scores, forbidden)))
     cuts = [_best_cut(blocks[rule], Margins(features, camera, rule)) for rule in rules]
-    # Keeping a camera's rows apart widens even strangers' margins, so the first rule's structure is the fair one.
+    # Keeping a camera's rows apart widens even impostors' margins, so the first rule's structure is the fair one.
     return Cut(max(cuts, key=lambda cut: cut.structure).labels, cuts[0].structure)
 
 
@@ -79,7 +83,7 @@ def _best_cut(blocks: list[_Block], margins: Margins) -> Cut:
         return Cut(np.arange(count), 0.0)
     heights = _spread_over(merges, _HEIGHTS)
     cuts = [margins.measure(_labels(blocks, height)) for height in heights]
-    # The gap is that of strangers, so it is measured without the clusters that are best under the usual gap.
+    # The gap is that of impostors, so it is measured without the clusters that are best under the usual gap.
     pilot = int(np.argmax([cut.structure(USUAL_GAP) for cut in cuts]))
     gap = margins.chance_gap(_labels(blocks, heights[pilot]))
     best = int(np.argmax([cut.structure(gap) for cut in cuts]))

@@ -2,7 +2,7 @@
 
 No threshold travels from site to site. So a clustering is judged by its rows' margins, as in the silhouette (Rousseeuw,
 1987): a row's mean cosine with its own cluster, less that with the nearest other. Strangers have nearest neighbours
-too, so a margin counts only beyond theirs. Its unit is the gap: the usual lead of the nearest stranger over the next.
+too, so a margin counts only beyond theirs. Its unit is the gap: the usual lead of the nearest impostor over the next.
 """
 
 from typing import NamedTuple
@@ -63,17 +63,17 @@ class Margins:
         return MeanMargin(float(margins.mean()), float(np.mean(companions > 0)))
 
     def chance_gap(self, labels: np.ndarray) -> float:
-        """The scale of the strangers' exponential tail, in which the k-th best leads the next by that scale over k."""
-        is_stranger = labels[self._rows[:_GAP_ROWS], None] != labels
-        strangers = int(is_stranger.sum(axis=1).min())
-        depth = min(_GAP_DEPTH, strangers // 3)
+        """The scale of the impostors' exponential tail, in which the k-th best leads the next by that scale over k."""
+        is_impostor = labels[self._rows[:_GAP_ROWS], None] != labels
+        impostors = int(is_impostor.sum(axis=1).min())
+        depth = min(_GAP_DEPTH, impostors // 3)
         if depth < 2:
             return USUAL_GAP
-        distances = np.where(is_stranger, -self._scores[:, :_GAP_ROWS].T, np.inf)
+        distances = np.where(is_impostor, -self._scores[:, :_GAP_ROWS].T, np.inf)
         nearest = np.sort(np.partition(distances, depth, axis=1)[:, : depth + 1], axis=1)
         leads = np.diff(nearest, axis=1) * np.arange(1, depth + 1)
         gap = float(leads[:, depth // 2 :].mean())
-        return (strangers * gap + _PRIOR_ROWS * USUAL_GAP) / (strangers + _PRIOR_ROWS)
+        return (impostors * gap + _PRIOR_ROWS * USUAL_GAP) / (impostors + _PRIOR_ROWS)
 
 
 def all_margins(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

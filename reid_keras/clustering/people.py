@@ -27,10 +27,12 @@ _MIN_WHITENED_GROUPS = 100
 
 
 class People(NamedTuple):
-    """Attributes:
-    labels: each row's person, from 0.
-    structure: how clearly the people stand out, where strangers alone would give about 0.5.
-    is_beyond_chance: whether that is more than strangers could have shown.
+    """The people that were found among some rows.
+
+    Attributes:
+        labels: each row's person, from 0.
+        structure: how clearly the people stand out, where strangers alone would give about 0.5.
+        is_beyond_chance: whether that is more than strangers could have shown.
     """
 
     labels: np.ndarray

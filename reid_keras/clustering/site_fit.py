@@ -20,15 +20,18 @@ _MAX_FITTED_ROWS = 20_000
 
 @dataclasses.dataclass(frozen=True)
 class SiteFit:
-    """Attributes:
-    means: what the site and each camera add to every embedding.
-    metric: shrinks the directions in which one person's pictures differ. Where no people stand out, it shrinks those
-        in which all pictures differ most.
-    people: the clusters that it was fitted to.
+    """What a site's unnamed pictures show of it.
+
+    Attributes:
+        means: what the site and each camera add to every embedding.
+        metric: shrinks the directions in which one person's pictures differ. Where no people stand out, it shrinks
+            those in which all pictures differ most.
+        people: the clusters that it was fitted to.
 
     Example:
-        site = SiteFit.fit(embeddings, Constraints.of(cameras))
-        better = site.apply(embeddings, cameras)
+        embeddings = reid_keras.load().embed("crops")
+        cameras = np.resize(["gate", "hall"], len(embeddings))
+        better = SiteFit.fit(embeddings, Constraints.of(cameras)).apply(embeddings, cameras)
     """
 
     means: CameraMeans

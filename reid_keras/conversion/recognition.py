@@ -26,10 +26,12 @@ _GEM_POWER = "heads.pool_layer.p"
 
 @dataclasses.dataclass(frozen=True)
 class Recognised:
-    """Attributes:
-    peer: torchreid or fast-reid.
-    settings: of our model of the same form.
-    assumed: the settings that no tensor and no file states, and for which the peer's usual values were taken.
+    """What a checkpoint turned out to hold.
+
+    Attributes:
+        peer: torchreid or fast-reid.
+        settings: of our model of the same form.
+        assumed: the settings that no tensor and no file states, and for which the peer's usual values were taken.
     """
 
     peer: str
@@ -40,9 +42,11 @@ class Recognised:
 def recognise(tensors: Tensors, path: Path, given: Mapping[str, Any]) -> Recognised:
     """`given` has the user's values of some settings, which come before all others."""
     if "backbone.conv1.weight" in tensors:
-        peer, (stated, usual) = "fast-reid", _of_fast_reid(tensors, path)
+        peer = "fast-reid"
+        stated, usual = _of_fast_reid(tensors, path)
     else:
-        peer, (stated, usual) = "torchreid", _of_torchreid(tensors, path)
+        peer = "torchreid"
+        stated, usual = _of_torchreid(tensors, path)
     assumed = tuple(name for name in usual if name not in stated and name not in given)
     return Recognised(peer, ModelSettings(**(usual | stated | dict(given))), assumed)
 

@@ -43,7 +43,8 @@ def load_benchmark(
     faults: dict[str, str] = {}
     splits = [_read_split(builder, split, spool, faults) for split in SPLITS]
     refuse_faults(faults)
-    protocol, official = f"{builder.name}/{config.name}", True
+    protocol = f"{builder.name}/{config.name}"
+    official = True
     for unit, expected, found in (
         ("images", config.official_images, tuple(map(len, splits))),
         ("people", config.official_people, tuple(len(set(split.identities)) for split in splits)),

@@ -11,12 +11,13 @@ from reid_keras.data.decoding import undecodable
 from reid_keras.data.image_files import UNDECODABLE, in_chunks, plain_image
 from reid_keras.data.records import Records
 from reid_keras.data.spool import Spool
-from reid_keras.overlap import ahead
+from reid_keras.prefetch import prefetched
 
 
 def checked_records(files: Iterable[tuple[bytes, str, str, str]], spool: Spool, faults: dict[str, str]) -> Records:
     """`files` yields each image with its name, identity and camera. The reasons against any go into `faults`."""
-    labels, hashes = [], bytearray()
+    labels = []
+    hashes = bytearray()
     kept: list[SupportsBytes] = []
 
     def plain_images() -> Iterable[tuple[str, bytes]]:
@@ -30,7 +31,7 @@ def checked_records(files: Iterable[tuple[bytes, str, str, str]], spool: Spool, 
                 yield name, b""
 
     # One chunk is decoded while the next is read.
-    for chunk, images, broken in ahead(lambda chunk: (*chunk, undecodable(chunk[1])), in_chunks(plain_images())):
+    for chunk, images, broken in prefetched(lambda chunk: (*chunk, undecodable(chunk[1])), in_chunks(plain_images())):
         for name in itertools.compress(chunk, broken):
             faults.setdefault(name, UNDECODABLE)
         kept += map(spool.keep, images)

@@ -13,7 +13,7 @@ from reid_keras.data.records import Records
 
 Size = tuple[int, int]
 
-MOST_DECODED_BYTES = 2**30
+MAX_DECODED_BYTES = 2**30
 
 _STRINGS = tf.TensorSpec((None,), tf.string)
 _CROPS_AT_ONCE = 256
@@ -91,7 +91,8 @@ class DecodedOnDemand:
     """Stands in for the array of all crops: `crops[rows]` decodes those rows."""
 
     def __init__(self, images: np.ndarray, size: Size) -> None:
-        self._images, self._size = images, size
+        self._images = images
+        self._size = size
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.rint(decode_batch(self._images[rows], self._size)).astype(np.uint8)
@@ -100,16 +101,17 @@ class DecodedOnDemand:
 def training_crops(records: Records, size: Size, on_demand: bool = False) -> np.ndarray | DecodedOnDemand:
     """All images as uint8 crops of one size, no larger than `size`. Smaller ones are enlarged inside the step.
 
-    They are one array, unless that would pass `MOST_DECODED_BYTES` or they are asked for `on_demand`.
+    They are one array, unless that would pass `MAX_DECODED_BYTES` or they are asked for `on_demand`.
     """
     height = width = 0
     for image in records.images:
         found = Image.open(io.BytesIO(bytes(image)))  # Reads only the header.
-        height, width = min(max(height, found.height), size[0]), min(max(width, found.width), size[1])
+        height = min(max(height, found.height), size[0])
+        width = min(max(width, found.width), size[1])
         if (height, width) == size:
             break
     source = DecodedOnDemand(records.images, (height, width))
-    if on_demand or len(records) * height * width * 3 > MOST_DECODED_BYTES:
+    if on_demand or len(records) * height * width * 3 > MAX_DECODED_BYTES:
         return source
     crops = np.empty((len(records), height, width, 3), np.uint8)
     for start in range(0, len(crops), _CROPS_AT_ONCE):

@@ -18,7 +18,8 @@ _MIN_FRAME_ASPECT = 1.25
 def find_flaws(pixels: np.ndarray, sizes: list[tuple[int, int]]) -> list[str]:
     """Each picture's flaw, or nothing. Takes them resized, [n, h, w, 3], with their own (width, height)."""
     rows, columns = _GRID
-    height, width = pixels.shape[1] // rows, pixels.shape[2] // columns
+    height = pixels.shape[1] // rows
+    width = pixels.shape[2] // columns
     planes = np.moveaxis(pixels[:, : rows * height, : columns * width], 3, 1).astype(np.float32, order="C")
     contrast = np.sqrt(planes.var(axis=(2, 3)).mean(axis=1))
     cells = planes.reshape(len(planes), 3, rows, height, columns, width).mean(axis=(3, 5))

@@ -42,10 +42,12 @@ class UnclearLayoutError(ReidError):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Attributes:
-    where: the flag and its value, for messages.
-    needs_people: whether a picture without a person is an error.
-    pattern: the user's own reading of the names, if they gave one.
+    """What a folder's paths say of its pictures.
+
+    Attributes:
+        where: the flag and its value, for messages.
+        needs_people: whether a picture without a person is an error.
+        pattern: the user's own reading of the names, if they gave one.
     """
 
     where: str

@@ -121,21 +121,26 @@ def seems_whole(encoded: bytes) -> bool:
     except ValueError:
         return False
     if image.format == "JPEG":
-        end_of_image, start_of_scan = encoded.rfind(b"\xff\xd9"), encoded.rfind(b"\xff\xda")
+        end_of_image = encoded.rfind(b"\xff\xd9")
+        start_of_scan = encoded.rfind(b"\xff\xda")
         return end_of_image > start_of_scan
     return image.format != "PNG" or encoded.rfind(b"IEND") > 0
 
 
 def in_chunks(images: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:
     """Named images in groups of bounded memory."""
-    names, chunk, size = [], [], 0
+    names = []
+    chunk = []
+    size = 0
     for name, image in images:
         names.append(name)
         chunk.append(image)
         size += len(image)
         if len(names) == _CHUNK_FILES or size > _CHUNK_BYTES:
             yield names, chunk
-            names, chunk, size = [], [], 0
+            names = []
+            chunk = []
+            size = 0
     if names:
         yield names, chunk
 

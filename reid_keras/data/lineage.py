@@ -9,10 +9,12 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Lineage:
-    """Attributes:
-    stages: each benchmark split trained on, as `builder/config`, with the number of people held out of it.
-    pictures: hashes of the pictures trained on from users' own data, which has no fixed splits.
-    unlabelled: hashes of the pictures that it learned from without their names.
+    """The data that a model's weights have learned from.
+
+    Attributes:
+        stages: each benchmark split trained on, as `builder/config`, with the number of people held out of it.
+        pictures: hashes of the pictures trained on from users' own data, which has no fixed splits.
+        unlabelled: hashes of the pictures that it learned from without their names.
     """
 
     stages: frozenset[tuple[str, int]] = frozenset()

@@ -85,13 +85,15 @@ def _heading(cell: str) -> str | None:
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
     """Its line number, delimiter and cells. Title lines may come before it."""
-    best, best_count = None, 0
+    best = None
+    best_count = 0
     for number, line in enumerate(lines[:_LINES_BEFORE_HEADER], 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
             headings = set(map(_heading, cells)) - {None}
             if "path" in headings and len(headings) > best_count:
-                best, best_count = (number, delimiter, [cell.strip() for cell in cells]), len(headings)
+                best = (number, delimiter, [cell.strip() for cell in cells])
+                best_count = len(headings)
     return best
 
 

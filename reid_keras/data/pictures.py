@@ -29,7 +29,8 @@ class Picture:
         split: in data for training, train, query or gallery.
 
     Example:
-        picture = Picture(frame[top:bottom, left:right], camera="gate", time=time.time(), metadata={"shop": "north"})
+        frame = np.zeros((480, 640, 3), np.uint8)
+        picture = Picture(frame[80:240, 100:160], camera="gate", time="2027-01-04 16:30", metadata={"shop": "north"})
     """
 
     image: ImageLike

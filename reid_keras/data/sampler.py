@@ -16,6 +16,10 @@ class IdentitySampler:
     People are drawn in proportion to the square root of their image count: between treating all people
     alike, which repeats the few images of some, and all images alike, which starves those people.
     Given each image's data set in `sets`, every set has the same chance, whatever its size.
+
+    Example:
+        sampler = IdentitySampler(np.arange(40) // 4, None, people_per_batch=4, images_per_person=2)
+        rows = sampler.sample(np.random.default_rng(0))
     """
 
     def __init__(

@@ -23,7 +23,17 @@ from tfds_builders import BENCHMARKS, SyntheticPedestrians
 def load_dataset(
     settings: DataSettings, cache_dir: str | Path = MachineSettings.cache_dir, lineage: Lineage | None = None
 ) -> Dataset:
-    """Every image decodes, and no test person is a training person, in the data or in the model of `lineage`."""
+    """Reads a data set, and checks that every image decodes and that no test person was trained on.
+
+    Args:
+        settings: which data, protocol and split.
+        cache_dir: where a benchmark is prepared.
+        lineage: a model's, whose training people then count too.
+
+    Example:
+        dataset = load_dataset(DataSettings("synthetic", "tiny"))
+        print(len(dataset.train), len(dataset.query), len(dataset.gallery))
+    """
     lineage = lineage or Lineage()
     try:
         dataset = _load(settings, Path(cache_dir).expanduser(), lineage)

@@ -13,7 +13,7 @@ from reid_keras.errors import ReidError, listing
 log = logging.getLogger(__name__)
 
 _TEST_SHARE = 0.25
-_MOST_TEST_PEOPLE = 1000
+_MAX_TEST_PEOPLE = 1000
 
 
 def make_split(records: Records, seed: int, trained_pictures: Collection[int] = ()) -> list[Records]:
@@ -31,7 +31,7 @@ def make_split(records: Records, seed: int, trained_pictures: Collection[int] = 
     known = set(_known_people(records, trained_pictures))
     eligible = [person for person, rows in rows_of.items() if len(set(views[rows])) > 1 and person not in known]
     eligible.sort(key=lambda person: hashlib.sha256(f"{seed}/{person}".encode(errors="replace")).digest())
-    test_people = eligible[: int(np.clip(round(_TEST_SHARE * len(rows_of)), 2, _MOST_TEST_PEOPLE))]
+    test_people = eligible[: int(np.clip(round(_TEST_SHARE * len(rows_of)), 2, _MAX_TEST_PEOPLE))]
     if len(test_people) < 2:
         raise ReidError(
             "Testing needs 2 people whom the model has not trained on, each with two images, from two cameras if "
@@ -56,7 +56,8 @@ def _by_name(records: Records) -> Records:
 
 def check_one_person_a_picture(records: Records) -> None:
     order = np.argsort(records.pictures, kind="stable")
-    first, second = order[:-1], order[1:]
+    first = order[:-1]
+    second = order[1:]
     is_copy = records.pictures[first] == records.pictures[second]
     conflicts = np.flatnonzero(is_copy & (records.identities[first] != records.identities[second]))
     if len(conflicts):

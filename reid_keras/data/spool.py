@@ -30,7 +30,9 @@ class Spool:
     """Its file is in `folder` and has no name, so it goes with the process, however that ends."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._room, self._lock = folder, MEMORY_BYTES, threading.Lock()
+        self._folder = folder
+        self._room = MEMORY_BYTES
+        self._lock = threading.Lock()
 
     def keep(self, image: bytes) -> bytes | SpooledImage:
         self._room -= len(image)

@@ -47,7 +47,19 @@ def evaluate(
     head: Head | None = None,
     inspect: Callable[[Rankings], None] | None = None,
 ) -> dict[str, Any]:
-    """The ranking metrics, as fractions, with the rules and settings behind them. `inspect` is shown the rankings."""
+    """Ranks the gallery for each query, and returns the metrics as fractions, with the rules and settings behind them.
+
+    Args:
+        query: the queries' features, people and cameras.
+        gallery: those of the gallery.
+        settings: the score, the re-ranker and the definition of AP.
+        head: a model's head. Without one, pairs are scored by their cosine.
+        inspect: is shown the rankings.
+
+    Example:
+        query, gallery = reid_keras.evaluation.read_features("features.npz")
+        print(evaluate(query, gallery, EvaluationSettings(rerank="graph_walk"))["mAP"])
+    """
     check_some_match(query, gallery, "Nothing to score")
     settings = settings_in_effect(settings, head)
     several_cameras = camera_codes(query, gallery) is not None
@@ -76,21 +88,26 @@ def _noting_tops(blocks: similarity.ScoreBlocks, tops: list[np.ndarray]) -> simi
 def _rank(
     query: LabelledFeatures, gallery: LabelledFeatures, settings: EvaluationSettings, head: Head
 ) -> similarity.ScoreBlocks:
-    queries, candidates = query.features, gallery.features
+    queries = query.features
+    candidates = gallery.features
     if settings.score == "head":
         blocks = head.all_pairs(queries, candidates)
     elif settings.score == "shortlist":
         blocks = similarity.cosine(head.embeddings(queries), head.embeddings(candidates))
     else:
-        queries, candidates = head.embeddings(queries), head.embeddings(candidates)
+        queries = head.embeddings(queries)
+        candidates = head.embeddings(candidates)
         if settings.rerank == "graph_walk":
             return graph_walk(queries, candidates, camera_codes(query, gallery) if settings.use_cameras else None)
         measure = similarity.euclidean
         if settings.score == "cosine":
-            queries, candidates, measure = (unit(queries), unit(candidates), similarity.inner_products)
+            queries = unit(queries)
+            candidates = unit(candidates)
+            measure = similarity.inner_products
         if settings.rerank == "k_reciprocal":
             return k_reciprocal(queries, candidates)
-        blocks, head = measure(queries, candidates), dataclasses.replace(head, affinities=cosine_affinities)
+        blocks = measure(queries, candidates)
+        head = dataclasses.replace(head, affinities=cosine_affinities)
     if settings.rerank == "gsrw":
         walk = functools.partial(head.walk, anchor=settings.anchor_walk)
         return rescore_shortlists(blocks, queries, candidates, walk, settings.shortlist)

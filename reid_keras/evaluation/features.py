@@ -66,7 +66,11 @@ def write_features(
 
 
 def read_features(path: str | Path, model_id: str = "") -> tuple[LabelledFeatures, LabelledFeatures]:
-    """The query set and the gallery. Given `model_id`, a file that names another model is refused."""
+    """The query set and the gallery. Given `model_id`, a file that names another model is refused.
+
+    Example:
+        query, gallery = read_features("features.npz")
+    """
     arrays = read_arrays(Path(path), FORMAT_VERSION)
     expected = [*SIDES, "query_id", "gallery_id"]
     for optional in (["query_camera", "gallery_camera"], ["query_picture", "gallery_picture"]):

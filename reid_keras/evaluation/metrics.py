@@ -30,7 +30,8 @@ def match_ranks(blocks: ScoreBlocks, query: LabelledFeatures, gallery: LabelledF
         wanted.sort()
         rivals = scores.compress(scores >= wanted[0])
         rivals.sort()
-        below, through = rivals.searchsorted(wanted, "left"), rivals.searchsorted(wanted, "right")
+        below = rivals.searchsorted(wanted, "left")
+        through = rivals.searchsorted(wanted, "right")
         if (through - below).max() > 1:
             for first, tied, count in _ties(below, through):
                 below[first : first + count] += np.sort(lots.choice(tied, count, replace=False))

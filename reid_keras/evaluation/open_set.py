@@ -12,7 +12,7 @@ from reid_keras.ranking.similarity import cosine
 PAIR_RATES = (1e-5, 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3)
 SEARCH_RATES = (0.01, 0.05, 0.1)
 
-_MOST_STRANGER_PAIRS = 4_000_000
+_MAX_IMPOSTOR_PAIRS = 4_000_000
 
 
 def open_set_metrics(
@@ -24,8 +24,10 @@ def open_set_metrics(
     that put the right person first and above the threshold, when that threshold lets `false_match_rate` of the
     searches with that person removed report a match.
     """
-    stride = -(-len(query) * len(gallery) // _MOST_STRANGER_PAIRS)
-    genuine, strangers, best = [], [], []
+    stride = -(-len(query) * len(gallery) // _MAX_IMPOSTOR_PAIRS)
+    genuine = []
+    impostors = []
+    best = []
     rows = itertools.chain.from_iterable(
         cosine(query.features[:, :embedding_size], gallery.features[:, :embedding_size])
     )
@@ -33,19 +35,20 @@ def open_set_metrics(
         if len(matches):
             genuine.append(scores[matches])
             scores[matches] = scores[ignored] = -np.inf
-            strangers.append(scores[number % stride :: stride].copy())
+            impostors.append(scores[number % stride :: stride].copy())
             best.append((genuine[-1].max(), scores.max()))
-    different = np.sort(np.concatenate(strangers or [[]]))
+    different = np.sort(np.concatenate(impostors or [[]]))
     different = different[np.isfinite(different)]
     if not len(different):
         return None
-    same, (best_match, best_stranger) = np.sort(np.concatenate(genuine)), np.array(best).T
+    same = np.sort(np.concatenate(genuine))
+    best_match, best_impostor = np.array(best).T
     beaten = (different.searchsorted(same, "left") + different.searchsorted(same, "right")) / (2 * len(different))
-    found_first = np.where(best_match > best_stranger, best_match, -np.inf)
+    found_first = np.where(best_match > best_impostor, best_match, -np.inf)
     return {
         "auc": float(beaten.mean()),
         "roc": _operating_points(same, different, PAIR_RATES),
-        "search": _operating_points(found_first, best_stranger, SEARCH_RATES),
+        "search": _operating_points(found_first, best_impostor, SEARCH_RATES),
     }
 
 

@@ -23,7 +23,8 @@ def evaluate_single_shot(
     inspect: Callable[[Rankings], None] | None = None,
 ) -> dict[str, Any]:
     """`evaluate`, averaged over seeded draws. A re-ranker sees only the images drawn; `inspect` the first draw."""
-    settings, rng = settings_in_effect(settings, head), np.random.default_rng(0)
+    settings = settings_in_effect(settings, head)
+    rng = np.random.default_rng(0)
     draws = DRAWS if any(len(np.unique(side.identities)) < len(side) for side in (query, gallery)) else 1
     if head and settings.uses_head and draws > 1:
         query, gallery, head = _scored_once(query, gallery, head, among_gallery=settings.rerank == "gsrw")

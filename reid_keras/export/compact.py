@@ -19,12 +19,14 @@ def write_compact(model: ReidModel, folder: Path, calibration: Calibration | Non
     """Writes a folder that serves as --model, and returns its cosine to `model`. It still computes in float32."""
     with atomic(folder) as draft:
         draft.mkdir()
-        run, whole = Run(draft), draft.with_name("whole.keras")
+        run = Run(draft)
+        whole = draft.with_name("whole.keras")
         model.save(whole)
         with zipfile.ZipFile(whole) as source, zipfile.ZipFile(run.model, "w") as target:
             for name in source.namelist():
                 target.writestr(name, _halved(source.read(name)) if name.endswith(".h5") else source.read(name))
-        compact, pixels = load_model(draft), sample_pixels(model)
+        compact = load_model(draft)
+        pixels = sample_pixels(model)
         if calibration:
             dataclasses.replace(calibration, model_id=compact.fingerprint()).write(run.calibration)
         return check_agreement(str(folder), compact(pixels), model(pixels), "float16")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.acceleration.frozen import frozen_twin
+from reid_keras.acceleration.frozen import frozen_model
 from reid_keras.data.pictures import ImageLike, Picture
 from reid_keras.export.description import describe_model
 from reid_keras.export.onnx_fusion import fuse_hard_sigmoids
@@ -54,7 +54,7 @@ def write_onnx(
     form = INPUT_FORMS[input_form]
     pixels = range_pixels(model, int8_crops) if int8_crops else sample_pixels(model)
     precision = "int8" if int8_crops else "float32"
-    encoder = frozen_twin(model.encoder, direct=True)
+    encoder = frozen_model(model.encoder, direct=True)
     # A tracker takes the only output, and needs no head.
     has_features = input_form == "pixels" and not features_are_embeddings(
         model.settings.neck, model.feature_size, model.embedding_size

@@ -10,7 +10,7 @@ from reid_keras.export.frozen_embedder import holding_variables
 from reid_keras.export.self_check import as_png_files, check_agreement, sample_pixels
 from reid_keras.export.signatures import Signatures
 from reid_keras.files import atomic
-from reid_keras.inference.client import MOST_ROWS
+from reid_keras.inference.client import MAX_BATCH_SIZE
 from reid_keras.inference.transports import Tensors, predict_request
 from reid_keras.models import ReidModel
 from reid_keras.models.registry import copy_model
@@ -27,7 +27,7 @@ _SERVER_FILES = {
   }
 }
 """,
-    "batching.config": f"""max_batch_size {{ value: {2 * MOST_ROWS} }}
+    "batching.config": f"""max_batch_size {{ value: {2 * MAX_BATCH_SIZE} }}
 batch_timeout_micros {{ value: 2000 }}
 max_enqueued_batches {{ value: 64 }}
 num_batch_threads {{ value: 2 }}
@@ -67,7 +67,8 @@ def write_saved_model(
 
 
 def _sample_requests(pixels: np.ndarray, features: np.ndarray) -> dict[str, Tensors]:
-    images, sets = as_png_files(pixels), features[None]
+    images = as_png_files(pixels)
+    sets = features[None]
     return {
         "serving_default": {"images": images},
         "embed_pixels": {"pixels": pixels, "size": np.array([picture.shape[:2] for picture in pixels], np.int32)},

@@ -9,7 +9,7 @@ from reid_keras.errors import ReidError
 from reid_keras.models import ReidModel
 from reid_keras.vectors import unit
 
-LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.995, "int8": 0.99}
+MIN_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.995, "int8": 0.99}
 
 
 def sample_pixels(model: ReidModel) -> np.ndarray:
@@ -34,9 +34,9 @@ def check_agreement(what: str, found: np.ndarray, expected: np.ndarray, precisio
     found = np.asarray(found, np.float32)
     cosines = np.vecdot(unit(found), unit(np.asarray(expected)[:, : found.shape[1]]))
     cosine = float(cosines.mean() if precision == "int8" else cosines.min())
-    if not cosine >= LEAST_COSINE[precision]:
+    if not cosine >= MIN_COSINE[precision]:
         raise ReidError(
-            f"{what} disagrees with the Keras model (cosine {cosine:.5f}, where {LEAST_COSINE[precision]} is needed), "
+            f"{what} disagrees with the Keras model (cosine {cosine:.5f}, where {MIN_COSINE[precision]} is needed), "
             f"and was not written. {'The model may have diverged' if precision == 'float32' else 'Export float32'}."
         )
     return cosine

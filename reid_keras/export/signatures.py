@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.acceleration.frozen import frozen_twin
+from reid_keras.acceleration.frozen import frozen_model
 from reid_keras.data.decoding import map_or_flag, resize
 from reid_keras.export.description import describe_model
 from reid_keras.export.uploads import decode_upload
@@ -23,7 +23,7 @@ from reid_keras.site.calibration import Calibration
 
 Outputs = dict[str, tf.Tensor]
 
-MOST_CANDIDATES = 2000
+MAX_CANDIDATES = 2000
 # The score of a place past a row's `count`. JSON has no infinity.
 NO_CANDIDATE = -1e9
 
@@ -36,7 +36,7 @@ class Signatures:
         self._about = json.dumps({"format_version": FORMAT_VERSION, **description})
         self._size = (model.settings.height, model.settings.width)
         self._resize = functools.partial(resize, size=self._size, resizing=model.settings.resizing)
-        encoder = frozen_twin(model.encoder, direct=True, inline=False)
+        encoder = frozen_model(model.encoder, direct=True, inline=False)
         # Functions of their own, so that all signatures share one copy of the weights.
         self._network = _traced(
             lambda pixels: model.describe(model.encode(pixels, encoder)), pixels=((None, *self._size, 3), tf.float32)
@@ -49,7 +49,9 @@ class Signatures:
         self._affinities = _traced(lambda left, right: model.affinities(left, right), left=sets, right=sets)
 
     def functions(self) -> dict[str, Any]:
-        size, strings, numbers = self._model.feature_size, ((None,), tf.string), ((None,), tf.int32)
+        size = self._model.feature_size
+        strings = ((None,), tf.string)
+        numbers = ((None,), tf.int32)
         sets = ((None, None, size), tf.float32)
         functions = {
             "serving_default": _traced(self.embed_images, images=strings),
@@ -105,11 +107,12 @@ class Signatures:
 
     def rerank(self, probe: tf.Tensor, candidates: tf.Tensor, count: tf.Tensor) -> Outputs:
         """The anchored walk over each probe's first `count` candidates."""
-        places, settings = tf.shape(candidates)[1], self._model.settings
+        places = tf.shape(candidates)[1]
+        settings = self._model.settings
 
         def walk(row: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
             query, padded, length = row
-            valid = (length > 0) & (length <= tf.minimum(places, MOST_CANDIDATES))
+            valid = (length > 0) & (length <= tf.minimum(places, MAX_CANDIDATES))
             # A row of zeros is the server's padding, and no candidate of this request's.
             valid &= tf.reduce_all(tf.reduce_any(tf.not_equal(padded[:length], 0), axis=1))
             own = tf.cond(valid, lambda: padded[:length], lambda: query[None])

@@ -38,7 +38,8 @@ def label_pictures(images: Pictures, person: Person, name_pattern: str, labels: 
 
 
 def digests_of(pictures: Sequence[Picture]) -> list[bytes]:
-    digests, faults = [], {}
+    digests = []
+    faults = {}
     for index, picture in enumerate(pictures):
         try:
             digests.append(digest(image_bytes(picture.image)))

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 def identify(images: Pictures) -> tuple[list[str], list[bytes]]:
     """The paths and the digests by which pictures may have been stored. Their files may be gone by now."""
-    paths, digests = [], []
+    paths = []
+    digests = []
     for given in as_pictures(images):
         if isinstance(given.image, str) and not given.image:
             continue  # It would stand for the working directory.

@@ -35,7 +35,8 @@ class Filter:
     where: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        after, before = parse_time(self.after), parse_time(self.before)
+        after = parse_time(self.after)
+        before = parse_time(self.before)
         if after and before and after >= before:
             raise ReidError(f"No time is after {self.after} and before {self.before}. Swap the two.")
 
@@ -61,7 +62,8 @@ class Labels:
         if only.cameras:
             cameras = [only.cameras] if isinstance(only.cameras, str) else only.cameras
             masks.append(self._has_any("camera", cameras))
-        after, before = parse_time(only.after), parse_time(only.before)
+        after = parse_time(only.after)
+        before = parse_time(only.before)
         if after:
             masks.append(self._times() >= after.timestamp())
         if before:

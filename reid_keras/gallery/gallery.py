@@ -63,7 +63,14 @@ class Gallery:
     def create(cls, folder: File, model: File = "", precision: str = "auto") -> Self:
         """Opens the gallery at `folder`, making it if need be.
 
-        `model` is what `reid_keras.load` takes. Without it a gallery keeps its own, and a new one takes the default.
+        Args:
+            folder: a gallery, or a new or empty folder.
+            model: what `reid_keras.load` takes. Without it a gallery keeps its own, and a new one takes the default.
+            precision: the arithmetic of the model's backbone.
+
+        Example:
+            with Gallery.create("visitors", "gsrw_fast_general") as visitors:
+                print(len(visitors))
         """
         folder = Path(folder).expanduser().resolve()
         if not model and cls.exists(folder):
@@ -139,12 +146,20 @@ class Gallery:
         self._store.db.close()
 
     def preload(self) -> None:
-        """Reads what search keeps in memory now, and not at the first search."""
+        """Reads what search keeps in memory now, and not at the first search.
+
+        Example:
+            gallery.preload()
+        """
         with self._store.transaction():
             self._searcher.shortlists.refresh()
 
     def warm_up(self) -> None:
-        """As `preload`, and it also loads and compiles the model, so that the first search is as quick as any."""
+        """As `preload`, and it also loads and compiles the model, so that the first search is as quick as any.
+
+        Example:
+            gallery.warm_up()
+        """
         self.preload()
         self.engine.warm_up()
 
@@ -170,9 +185,20 @@ class Gallery:
     ) -> int:
         """Adds pictures, except those already stored, and returns their number.
 
-        `images` is one picture or many, a folder, a zip file or a manifest, which is read as the index command reads
-        it. `person` is a name, or one a picture. It and the other labels replace the pictures' own.
-        Each chunk is stored as soon as it is embedded, so repeating an interrupted call finishes it.
+        The labels given here replace the pictures' own. Each chunk is stored as soon as it is embedded, so repeating
+        an interrupted call finishes it.
+
+        Args:
+            images: one picture or many, a folder, a zip file or a manifest.
+            person: a name, or one for each picture.
+            camera: the camera that took them.
+            time: when they were taken, as a datetime, a text or seconds since 1970.
+            track: the tracker's id.
+            metadata: values of your own, which a `Filter` can ask for.
+            name_pattern: what the parts of a folder's paths mean, such as `{camera}/{person}_{any}.jpg`.
+
+        Example:
+            gallery.add("sightings", person="cy", camera="hall", time="2027-01-04 16:30")
         """
         labels = Picture("", "", camera, time, track, metadata)
         pictures = adding.label_pictures(images, person, name_pattern, labels)
@@ -182,13 +208,15 @@ class Gallery:
             adding.check_people(self._store, entries)
             stored = [self._store.find(digest) is not None for digest in digests]
         new = np.flatnonzero(np.logical_not(stored)).tolist()
-        added, done = 0, 0
+        added = 0
+        done = 0
         for features, flaws in self.engine.describe([pictures[row] for row in new]) if new else ():
             rows = new[done : done + len(features)]
             done += len(features)
             for row, flaw in zip(rows, flaws, strict=True):
                 entries[row] = entries[row]._replace(flaw=flaw)
-            chunk_entries, chunk_digests = [entries[row] for row in rows], [digests[row] for row in rows]
+            chunk_entries = [entries[row] for row in rows]
+            chunk_digests = [digests[row] for row in rows]
             added += self.add_features(features, chunk_entries, chunk_digests, self.engine.model_id)
         if any(stored):
             with self._store.transaction(write=True):
@@ -205,9 +233,18 @@ class Gallery:
         model_id: str,
         flip_average: bool | None = None,
     ) -> int:
-        """Adds features that the model `model_id` made, all or none. A picture is known by its digest.
+        """Adds features that were made elsewhere, all or none, and returns how many were new.
 
-        Give `flip_average` if it may have been set otherwise than the model has it.
+        Args:
+            features: [n, feature_size], as `Extractor.stream` yields them.
+            entries: what is known of each picture.
+            digests: bytes that stand for each picture's content. A picture with a stored digest is not added again.
+            model_id: that of the model which made the features.
+            flip_average: how they were made, if that may differ from the model's own setting.
+
+        Example:
+            (features,) = model.stream("other.jpg")
+            gallery.add_features(features, [Entry("other.jpg", "bob")], [b"frame 17, box 2"], model.model_id)
         """
         self._check_model(model_id, flip_average, "The features' model")
         features = self._checked(features)
@@ -218,9 +255,15 @@ class Gallery:
             return adding.insert_new(self._store, features, [entry.cleaned() for entry in entries], digests)
 
     def remove(self, person: str | int = "", images: Pictures = (), before: Time | None = None) -> int:
-        """Erases a person, files or folders by path or by content, or all from before a time. Returns how many went.
+        """Erases pictures for good, and returns how many went. It also finishes an erasure that was cut short.
 
-        It also finishes an earlier erasure that was cut short.
+        Args:
+            person: erases all of this person's pictures.
+            images: erases these files or folders, found by path or by content.
+            before: erases everyone's pictures from before this time.
+
+        Example:
+            gallery.remove(before="2026-12-01")
         """
         paths, digests = care.identify(images)
         time = parse_time(before)
@@ -240,20 +283,35 @@ class Gallery:
             return bool(self._store.fact("needs_compaction"))
 
     def rename(self, person: str | int, new_name: str | int) -> int:
-        """Gives a person a name that nobody has yet. Returns the number of their pictures."""
+        """Gives a person a name that nobody has yet. Returns the number of their pictures.
+
+        Example:
+            gallery.rename("ann", "Ann Lee")
+        """
         with self._store.transaction(write=True):
             return care.rename(self._store, clean_name(person), clean_name(new_name), merge=False)
 
     def merge(self, person: str | int, into: str | int) -> int:
-        """Gives a person's pictures to another person of the gallery. Returns their number."""
+        """Gives a person's pictures to another person of the gallery. Returns their number.
+
+        Example:
+            gallery.merge("bob", into="ann")
+        """
         with self._store.transaction(write=True):
             return care.rename(self._store, clean_name(person), clean_name(into), merge=True)
 
     def move(self, model: File, drop_missing: bool = False) -> list[str]:
-        """Embeds the stored pictures' files again with another run or preset. Repeating a killed move continues it.
+        """Embeds the stored pictures' files again with another model. Repeating a killed move continues it.
 
-        Files that are gone or have changed are named in an error. With `drop_missing`, their pictures are erased and
-        their names returned.
+        Args:
+            model: a run or a preset.
+            drop_missing: erases the pictures whose files are gone or have changed, which are otherwise an error.
+
+        Returns:
+            The names of the erased pictures.
+
+        Example:
+            gallery.move("gsrw_fast_general")
         """
         run = Run.trained(model, "move_to")
         engine = load_extractor(run.folder, self._precision)
@@ -269,9 +327,17 @@ class Gallery:
         camera: str | int = "",
         only: Filter | None = None,
     ) -> SearchResult:
-        """Searches for one person, given one picture of them or several.
+        """Searches for one person.
 
-        `camera` is the one that took them, whose own look is then taken out. `only` limits the stored pictures.
+        Args:
+            query: one picture of them, or several.
+            settings: how many hits to give, and how to rank and judge them.
+            camera: the one that took the query, whose own look is then taken out.
+            only: limits the stored pictures that are searched.
+
+        Example:
+            result = gallery.search("someone.jpg", camera="gate")
+            print(result.match, result.people[0].person)
         """
         return self.search_many([query], settings, camera, only)[0]
 
@@ -282,7 +348,12 @@ class Gallery:
         camera: str | int = "",
         only: Filter | None = None,
     ) -> list[SearchResult]:
-        """As `search`, for each of `queries`. A folder, a zip file or a manifest is a query for each picture."""
+        """As `search`, for each of `queries`. A folder, a zip file or a manifest is a query for each picture.
+
+        Example:
+            for result in gallery.search_many("sightings"):
+                print(result.people[0].person)
+        """
         groups = group_pictures(queries)
         with self._store.transaction():
             self._searcher.labels.passing(only)  # A wrong filter is refused before any long work.
@@ -295,7 +366,12 @@ class Gallery:
         camera: str | int = "",
         only: Filter | None = None,
     ) -> list[SearchResult]:
-        """Each query is the features [F] of one picture, or [n, F] of several pictures of one person."""
+        """As `search_many`, where a query is the features [F] of one picture, or [n, F] of one person's pictures.
+
+        Example:
+            (features,) = model.stream("sightings")
+            results = gallery.search_features(features)
+        """
         groups = [self._checked(np.atleast_2d(query)) for query in queries]
         camera = clean_name(camera)
         return self._search(

@@ -118,7 +118,8 @@ def _settle_files(store: Store) -> None:
     """Puts the new model in the old one's place. It may be repeated."""
     with store.transaction(write=True):
         if store.fact("model_is_in_next"):
-            own, new = Run(store.path.parent), Run(store.path.parent / _NEXT)
+            own = Run(store.path.parent)
+            new = Run(store.path.parent / _NEXT)
             if new.model.exists():
                 own.calibration.unlink(missing_ok=True)  # These are the old model's.
                 own.onnx.unlink(missing_ok=True)

@@ -40,12 +40,14 @@ class Hit:
 
 @dataclasses.dataclass(frozen=True)
 class SearchResult:
-    """Attributes:
-    hits: pictures; first those of the people who match, and then the rest, each by score.
-    match: whether anyone matches, or None if there is no verdict.
-    threshold: the score that a person must pass.
-    people: each person's best picture, best first. An unnamed picture stands for its track, or else for itself.
-    note: why there is no verdict, or that the query is no crop of a person.
+    """The answer to one query.
+
+    Attributes:
+        hits: pictures; first those of the people who match, and then the rest, each by score.
+        match: whether anyone matches, or None if there is no verdict.
+        threshold: the score that a person must pass.
+        people: each person's best picture, best first. An unnamed picture stands for its track, or else for itself.
+        note: why there is no verdict, or that the query is no crop of a person.
     """
 
     hits: list[Hit]
@@ -80,7 +82,8 @@ def rank_shortlist(
         note = "No stored picture passes the filter." if shortlist.gallery_size else "The gallery is empty."
         return SearchResult([], False, None, [], note)
     query, note = _without_flawed(query)
-    own, candidates = unit(head.embeddings(query.features)), unit(head.embeddings(shortlist.features))
+    own = unit(head.embeddings(query.features))
+    candidates = unit(head.embeddings(shortlist.features))
     similarities = (own @ candidates.T).max(axis=0)
     judgement = site.judge(
         own, query.cameras, shortlist.ids, candidates, entries, settings.false_match_rate, shortlist.gallery_size
@@ -98,7 +101,8 @@ def rank_shortlist(
         return None if judgement.threshold is None else bool(judgement.scores[best] > judgement.threshold)
 
     def hit(row: int, scores: np.ndarray) -> Hit:
-        score, similarity = float(scores[row]), float(similarities[row])
+        score = float(scores[row])
+        similarity = float(similarities[row])
         return Hit(score=score, similarity=similarity, match=verdicts[row], **entries[row]._asdict())
 
     verdicts = list(map(verdict, range(len(entries))))

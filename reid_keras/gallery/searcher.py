@@ -36,7 +36,8 @@ class Searcher:
         settings: SearchSettings,
         only: Filter | None,
     ) -> list[SearchResult]:
-        head, store = model.head, self._store
+        head = model.head
+        store = self._store
         count = max(settings.shortlist, settings.top)
         results = []
         for start in range(0, len(queries), _QUERIES_AT_ONCE):

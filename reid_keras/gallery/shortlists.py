@@ -28,7 +28,8 @@ class Shortlists:
             self._state = state
         ids, embeddings = store.embeddings_after(int(self._ids[-1]) if len(self._ids) else state[1])
         if len(ids):
-            start, end = len(self._ids), len(self._ids) + len(ids)
+            start = len(self._ids)
+            end = len(self._ids) + len(ids)
             if end > len(self._embeddings):  # With room to spare, so that adding one picture does not copy them all.
                 self._embeddings = np.pad(self._embeddings[:start], ((0, len(ids) + start // 4), (0, 0)))
             self._embeddings[start:end] = unit(embeddings)

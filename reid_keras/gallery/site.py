@@ -32,13 +32,15 @@ class Judgement:
 
 @dataclasses.dataclass(frozen=True)
 class GallerySite:
-    """Attributes:
-    means: of the site and its cameras.
-    model: None where too few people are named.
-    cohort_ids: the pictures that `model` was fitted on.
-    people: how many named people the cohort has.
-    calibration: stands in where `model` gives no threshold.
-    size, rewrites, names_added: the gallery's, when this was fitted.
+    """What a gallery's own pictures show of its site.
+
+    Attributes:
+        means: of the site and its cameras.
+        model: None where too few people are named.
+        cohort_ids: the pictures that `model` was fitted on.
+        people: how many named people the cohort has.
+        calibration: stands in where `model` gives no threshold.
+        size, rewrites, names_added: the gallery's, when this was fitted.
     """
 
     means: CameraMeans
@@ -59,7 +61,8 @@ class GallerySite:
         entries = list(itertools.compress(entries, is_crop))
         ids = ids[is_crop]
         embeddings = unit(store.features(ids, store.embedding_size))
-        cameras, people = _cameras(entries), _people(entries)
+        cameras = _cameras(entries)
+        people = _people(entries)
         means = CameraMeans.fit(embeddings, cameras)
         if calibration and calibration.means:
             means = means.with_cameras_of(calibration.means, corrected)
@@ -110,7 +113,8 @@ class GallerySite:
 def _sample_ids(store: Store) -> np.ndarray:
     """A seeded sample in random order. A large gallery's is drawn by id, without a pass over it."""
     rng = np.random.default_rng(0)
-    size, last_id = store.fact("size"), store.last_id()
+    size = store.fact("size")
+    last_id = store.last_id()
     if size <= _SAMPLE_SIZE or last_id > 4 * size:
         return rng.permutation(np.sort(store.ids_where("TRUE")))[:_SAMPLE_SIZE]
     drawn = 1 + rng.choice(last_id, min(last_id, _SAMPLE_SIZE * last_id // size), replace=False)

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from reid_keras.errors import ReidError
-from reid_keras.overlap import ahead
+from reid_keras.prefetch import prefetched
 from reid_keras.ranking.shortlist import Affinities
 
 _TILE_VALUES = 2**22
@@ -27,7 +27,7 @@ def features_in_batches(
         return len(features[rows])
 
     # One batch goes first and alone, so that a graph is optimized only once.
-    counts = itertools.chain(map(fill, starts[:1]), ahead(fill, starts[1:], threads))
+    counts = itertools.chain(map(fill, starts[:1]), prefetched(fill, starts[1:], threads))
     with tqdm(total=len(features), desc=progress, unit="img", leave=False, disable=None if progress else True) as bar:
         for count in counts:
             bar.update(count)

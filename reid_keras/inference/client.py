@@ -10,20 +10,21 @@ from reid_keras.errors import ReidError
 from reid_keras.files import check_version
 from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.inference.transports import Tensors, connect
-from reid_keras.overlap import ahead
+from reid_keras.prefetch import prefetched
 from reid_keras.site.calibration import Calibration
 
 # Of the SavedModel's signatures.
 FORMAT_VERSION = 3
 # Rows in one request. A server that batches refuses more than its max_batch_size.
-MOST_ROWS = 32
+MAX_BATCH_SIZE = 32
 
 _REQUESTS_AT_ONCE = 2
 
 
 class Client(Extractor):
     def __init__(self, url: str) -> None:
-        self._url, self._predict = url, connect(url)
+        self._url = url
+        self._predict = connect(url)
         about = json.loads(self._predict("about", {"row": np.zeros(1, np.int32)})["about"][0])
         check_version(about["format_version"], FORMAT_VERSION, f"--model={url}")
         self._has_lineage = "lineage" in about
@@ -39,24 +40,24 @@ class Client(Extractor):
         self, images: Encoded, progress: str = "", whole: bool = True, inspect: Inspector | None = None
     ) -> np.ndarray:
         def request(start: int) -> np.ndarray:
-            batch = np.array([bytes(image) for image in images[start : start + MOST_ROWS]], object)
+            batch = np.array([bytes(image) for image in images[start : start + MAX_BATCH_SIZE]], object)
             outputs = self._ask("features", {"images": batch})
             if not outputs["valid"].all():
                 raise UndecodableError(
                     f"--model={self._url} cannot decode some images. Save them again as JPEG or PNG."
                 )
             if inspect:
-                inspect(slice(start, start + MOST_ROWS), decode_with_pillow(batch, self.size))
+                inspect(slice(start, start + MAX_BATCH_SIZE), decode_with_pillow(batch, self.size))
             return outputs["features"][:, : self.feature_size if whole else self.embedding_size]
 
-        batches = ahead(request, range(0, len(images), MOST_ROWS), _REQUESTS_AT_ONCE)
+        batches = prefetched(request, range(0, len(images), MAX_BATCH_SIZE), _REQUESTS_AT_ONCE)
         return np.concatenate(list(batches), dtype=np.float32)
 
     def undecodable(self, images: Encoded) -> np.ndarray:
         return undecodable_by_pillow(images)
 
     def _affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        sets = [slice(start, start + MOST_ROWS) for start in range(0, len(left), MOST_ROWS)]
+        sets = [slice(start, start + MAX_BATCH_SIZE) for start in range(0, len(left), MAX_BATCH_SIZE)]
         answers = [self._ask("affinities", {"left": left[rows], "right": right[rows]}) for rows in sets]
         # The server may have padded the sets, to batch them with larger ones.
         logits = [answer["logits"][..., : left.shape[1], : right.shape[1]] for answer in answers]

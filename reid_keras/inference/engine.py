@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from reid_keras.acceleration.frozen import frozen_twin
+from reid_keras.acceleration.frozen import frozen_model
 from reid_keras.acceleration.hardware import choose_precision, has_gpu, share_gpu_memory, warn_of_unused_gpu
 from reid_keras.data.decoding import decode_batch, undecodable
 from reid_keras.data.image_files import Encoded
@@ -36,8 +36,10 @@ class Engine(Extractor):
     """It freezes the model's weights as it is used. After more training, make another."""
 
     def __init__(self, model: ReidModel) -> None:
-        self.model, settings = model, model.settings
-        self.feature_size, self.embedding_size = model.feature_size, model.embedding_size
+        self.model = model
+        settings = model.settings
+        self.feature_size = model.feature_size
+        self.embedding_size = model.embedding_size
         self.flip_average = settings.flip_average
         self.precision = model.encoder.compute_dtype
         self.lineage = model.lineage
@@ -73,7 +75,8 @@ class Engine(Extractor):
 
     @functools.cached_property
     def head(self) -> Head:  # type: ignore[override]
-        settings, affinities = self.model.settings, self.model.numpy_affinities() or self.affinities
+        settings = self.model.settings
+        affinities = self.model.numpy_affinities() or self.affinities
         return Head(affinities, settings.walk_lambda, settings.walk_steps, self.model.embedding_size)
 
     def _network(self, pictures: int) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -82,7 +85,8 @@ class Engine(Extractor):
         direct = pictures <= _FEW_PICTURES
         form = (direct, not direct or bool(self._networks))
         if form not in self._networks:
-            model, encoder = self.model, frozen_twin(self.model.encoder, *form)
+            model = self.model
+            encoder = frozen_model(self.model.encoder, *form)
             function = tf.function(lambda pixels: model.describe(model.encode(pixels, encoder)), autograph=False)
             self._networks[form] = function.get_concrete_function(tf.TensorSpec((None, *self.size, 3)))
         return self._networks[form]

@@ -38,11 +38,13 @@ _UNCALIBRATED = "No verdict: thresholds differ from site to site. Run the calibr
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Attributes:
-    similarity: the cosine of the two embeddings.
-    probability: that they are one person. With a calibration it passes 0.5 exactly where `match` turns true.
-    match: the verdict, or None if no threshold was measured at your site.
-    note: why there is no verdict, or which picture is no crop of a person.
+    """What `compare` says of two pictures.
+
+    Attributes:
+        similarity: the cosine of the two embeddings.
+        probability: that they are one person. With a calibration it passes 0.5 exactly where `match` turns true.
+        match: the verdict, or None if no threshold was measured at your site.
+        note: why there is no verdict, or which picture is no crop of a person.
     """
 
     similarity: float
@@ -100,7 +102,11 @@ class Extractor(abc.ABC):
         """Which of the encoded images are broken."""
 
     def warm_up(self) -> None:
-        """Does now the compiling that would slow the first calls. Nothing needs it but a bound on their latency."""
+        """Does now the compiling that would slow the first calls. Nothing needs it but a bound on their latency.
+
+        Example:
+            model.warm_up()
+        """
         blank = np.zeros((*self.size, 3), np.uint8)
         for count in _WARM_UP_COUNTS:
             self.embed([blank] * count)
@@ -139,7 +145,15 @@ class Extractor(abc.ABC):
         return self.camera_offsets.remove(features, np.array(cameras, str))
 
     def stream(self, pictures: Pictures) -> Iterator[np.ndarray]:
-        """Their features, a chunk at a time, in bounded memory. It takes what `embed` takes."""
+        """Yields the pictures' whole features a chunk at a time, in bounded memory.
+
+        Args:
+            pictures: what `embed` takes.
+
+        Example:
+            for features in model.stream("photos"):
+                print(features.shape)
+        """
         for chunk, features in map_chunks(self.features, gather_pictures(pictures), self.undecodable):
             yield self.corrected(features, [picture.camera for picture in chunk])
 
@@ -149,9 +163,15 @@ class Extractor(abc.ABC):
             yield Described(self.corrected(features, [picture.camera for picture in chunk]), flaws)
 
     def embed(self, images: Pictures) -> np.ndarray:
-        """Unit vectors [n, embedding_size] of one picture or many, or of a folder, a zip file or a manifest.
+        """Unit vectors [n, embedding_size], whose dot products say how alike two people look.
 
-        A picture is a path, a file's bytes, a Pillow image, a uint8 array of RGB or grey, or a `Picture`.
+        Args:
+            images: one picture or many, a folder, a zip file or a manifest. A picture is a path, a file's bytes, a
+                Pillow image, a uint8 array of RGB or grey, or a `Picture`.
+
+        Example:
+            first, second = model.embed(["someone.jpg", "other.jpg"])
+            print(first @ second)
         """
         chunks = [unit(self.head.embeddings(features)) for features in self.stream(images)]
         return np.concatenate([np.empty((0, self.embedding_size), np.float32), *chunks])
@@ -180,7 +200,16 @@ class Extractor(abc.ABC):
     def compare(
         self, first: Picture | ImageLike, second: Picture | ImageLike, false_match_rate: float = 0.01
     ) -> Comparison:
-        """`false_match_rate` is the share of pairs of different people that may be called a match."""
+        """Says how alike two crops are and, with a calibration of your site, whether they show one person.
+
+        Args:
+            first: a picture.
+            second: another picture.
+            false_match_rate: the share of pairs of different people that may be called a match.
+
+        Example:
+            print(model.compare("someone.jpg", "other.jpg").similarity)
+        """
         if not 0 < false_match_rate <= 0.5:
             raise ReidError(f"false_match_rate={false_match_rate} is out of range. Give more than 0 and at most 0.5.")
         if not (is_one_picture(first) and is_one_picture(second)):

@@ -49,7 +49,8 @@ def _failure(url: str, reason: object) -> ReidError:
 
 class _Rest:
     def __init__(self, url: str, endpoint: str) -> None:
-        self._url, self._endpoint = url, endpoint
+        self._url = url
+        self._endpoint = endpoint
         # A prediction changes nothing, so it may be repeated. A redirect would send the pictures elsewhere.
         retries = urllib3.Retry(
             ATTEMPTS - 1,
@@ -82,7 +83,8 @@ class _Grpc:
         import grpc
         from tensorflow_serving.apis import prediction_service_pb2_grpc
 
-        self._url, self._spec = url, {"name": name} | ({"version": {"value": int(version)}} if version else {})
+        self._url = url
+        self._spec = {"name": name} | ({"version": {"value": int(version)}} if version else {})
         retries = {
             "maxAttempts": ATTEMPTS,
             "initialBackoff": f"{BACKOFF_SECONDS}s",

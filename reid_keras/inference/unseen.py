@@ -22,7 +22,7 @@ def score_unseen(
     """Each data set's result, as the mean over all of its splits. Nothing is fitted to any of them.
 
     Example:
-        results = score_unseen(reid_keras.load(), ["VIPeR", "GRID"])
+        results = score_unseen(reid_keras.load(), ["VIPeR"])
         print({path: result["top1"] for path, result in results.items()})
     """
     every_split = {path: load_every_split(path, cache_dir, model.lineage) for path in paths}

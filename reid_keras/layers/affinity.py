@@ -22,13 +22,24 @@ class PairwiseAffinity(Float32Layer):
 
     Call with probes [..., n, D] and a gallery [..., m, D], or with one set to pair with itself.
     Returns logits [..., groups, n, m].
+
+    Args:
+        groups: K, the equal parts of the features that each get a logit.
+        dropout: the share of features dropped in training.
+        momentum: of the batch norm's moving statistics.
+        epsilon: what the batch norm adds to a variance.
+
+    Example:
+        logits = PairwiseAffinity(groups=4)(np.ones((1, 2, 64)), np.ones((1, 5, 64)))  # [1, 4, 2, 5]
     """
 
     def __init__(
         self, groups: int = 1, dropout: float = 0.0, momentum: float = 0.9, epsilon: float = 1e-5, **kwargs: Any
     ) -> None:
         super().__init__({"groups": groups, "dropout": dropout, "momentum": momentum, "epsilon": epsilon}, **kwargs)
-        self.groups, self.momentum, self.epsilon = groups, momentum, epsilon
+        self.groups = groups
+        self.momentum = momentum
+        self.epsilon = epsilon
         self.dropout = keras.layers.Dropout(dropout, dtype="float32")
 
     def build(self, probes_shape: tuple[Any, ...]) -> None:
@@ -48,7 +59,8 @@ class PairwiseAffinity(Float32Layer):
         centre = _column_means(probes if gallery is None else ops.cast(gallery, "float32"))
         probes = probes - centre
         gallery = probes if gallery is None else ops.cast(gallery, "float32") - centre
-        mean, variance = self.moving_mean, self.moving_variance
+        mean = self.moving_mean
+        variance = self.moving_variance
         if training and self.trainable:
             mean, variance = _squared_difference_moments(probes, gallery)
             self.moving_mean.assign(self.moving_mean * self.momentum + mean * (1 - self.momentum))
@@ -84,13 +96,18 @@ class PairwiseAffinity(Float32Layer):
 def _squared_difference_moments(probes: KerasTensor, gallery: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
     """Mean and variance of (p - g)^2 over all pairs, from each set's moments. The gallery has mean zero."""
     squares = ops.square(gallery)
-    g2, g4 = _column_means(squares), _column_means(ops.square(squares))
+    g2 = _column_means(squares)
+    g4 = _column_means(ops.square(squares))
     if probes is gallery:
-        second, fourth = 2 * g2, 2 * g4 + 6 * g2 * g2
+        second = 2 * g2
+        fourth = 2 * g4 + 6 * g2 * g2
     else:
-        p1, g3 = _column_means(probes), _column_means(squares * gallery)
-        p2, p4 = _column_means(ops.square(probes)), _column_means(ops.square(ops.square(probes)))
-        second, fourth = p2 + g2, p4 + 6 * p2 * g2 - 4 * p1 * g3 + g4
+        p1 = _column_means(probes)
+        g3 = _column_means(squares * gallery)
+        p2 = _column_means(ops.square(probes))
+        p4 = _column_means(ops.square(ops.square(probes)))
+        second = p2 + g2
+        fourth = p4 + 6 * p2 * g2 - 4 * p1 * g3 + g4
     leading = tuple(range(len(second.shape) - 1))
     mean = ops.mean(second, axis=leading)
     return mean, ops.relu(ops.mean(fourth, axis=leading) - ops.square(mean))

@@ -38,8 +38,13 @@ class Augmentation(Float32Layer):
         geometry = {"height": height, "width": width, "shift": shift, "zoom": zoom}
         chances = {"flip_probability": flip_probability, "erase_probability": erase_probability}
         super().__init__(geometry | chances | {"fill": tuple(fill)}, **kwargs)
-        self.height, self.width, self.shift, self.zoom = height, width, shift, zoom
-        self.flip_probability, self.erase_probability, self.fill = (flip_probability, erase_probability, tuple(fill))
+        self.height = height
+        self.width = width
+        self.shift = shift
+        self.zoom = zoom
+        self.flip_probability = flip_probability
+        self.erase_probability = erase_probability
+        self.fill = tuple(fill)
 
     def call(self, images: KerasTensor, draws: KerasTensor) -> KerasTensor:
         flip, down, right, zoom, *erasing = ops.unstack(ops.cast(draws, "float32")[:, :, None], DRAWS_PER_IMAGE, 1)

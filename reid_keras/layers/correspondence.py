@@ -35,8 +35,10 @@ class CorrespondenceHead(keras.Layer):
 
     def __init__(self, low: Shape, high: Shape, channels: int = 0, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.low, self.high = tuple(low), tuple(high)
-        self.channels, self.dropout = channels or self.CHANNELS, dropout
+        self.low = tuple(low)
+        self.high = tuple(high)
+        self.channels = channels or self.CHANNELS
+        self.dropout = dropout
         maps = {"low": keras.Input(self.low, name="low"), "high": keras.Input(self.high, name="high")}
         parts = [layers.Flatten()(part) for part in self._per_image(maps["low"], maps["high"])]
         self.prepare = keras.Model(maps, ops.cast(ops.concatenate(parts, axis=1), "float32"))
@@ -69,7 +71,8 @@ class _SplitConvolutionHead(CorrespondenceHead):
     """
 
     def _halves(self, maps: list[KerasTensor]) -> list[KerasTensor]:
-        lefts, rights = [], []
+        lefts = []
+        rights = []
         for index, level in enumerate(maps):
             left = layers.Conv2D(self.channels, 3, padding="same", name=f"left_{index}")
             right = layers.Conv2D(self.channels, 3, padding="same", use_bias=False, name=f"right_{index}")

@@ -16,13 +16,17 @@ class RandomWalk(Float32Layer):
     Args:
         weight: the paper's lambda, from 0 to below 1.
         steps: how many steps to walk. 0 takes the limit, by one linear solve.
+
+    Example:
+        refined = RandomWalk(0.95)(np.ones((1, 2, 5)), np.ones((1, 5, 5)))  # [1, 2, 5]
     """
 
     def __init__(self, weight: float = 0.95, steps: int = 0, **kwargs: Any) -> None:
         if not 0 <= weight < 1 or steps < 0:
             raise ValueError(f"Expected 0 <= weight < 1 and steps >= 0, but got weight={weight}, steps={steps}.")
         super().__init__({"weight": weight, "steps": steps}, **kwargs)
-        self.weight, self.steps = weight, steps
+        self.weight = weight
+        self.steps = steps
 
     def call(self, scores: KerasTensor, affinities: KerasTensor) -> KerasTensor:
         columns = ops.swapaxes(scores, -1, -2)
@@ -39,6 +43,9 @@ class GroupShuffle(Float32Layer):
 
     After `RandomWalk`, row `k * probes + p` of group `j` is the paper's y_jk for probe `p`.
     The K x K pairings so cost K solves.
+
+    Example:
+        shuffled = GroupShuffle()(np.ones((1, 4, 2, 5)))  # [1, 4, 8, 5]
     """
 
     def __init__(self, **kwargs: Any) -> None:

@@ -8,7 +8,7 @@ from keras import KerasTensor, layers, ops
 from reid_keras.layers.correspondence import CorrespondenceHead
 from reid_keras.layers.pooling import pool_down_to
 
-_MOST_POSITIONS = 64
+_MAX_POSITIONS = 64
 
 
 @keras.saving.register_keras_serializable("reid_keras")
@@ -27,7 +27,7 @@ class SlimHead(CorrespondenceHead):
     def _per_image(self, low: KerasTensor, high: KerasTensor) -> list[KerasTensor]:
         described = []
         for maps in (high, low):
-            x = pool_down_to(maps, _MOST_POSITIONS, layers.AveragePooling2D)
+            x = pool_down_to(maps, _MAX_POSITIONS, layers.AveragePooling2D)
             x = layers.Conv2D(self.channels, 1, use_bias=False, kernel_initializer="orthogonal")(x)
             x = layers.BatchNormalization(momentum=0.9, dtype="float32")(x)
             described.append(layers.UnitNormalization(dtype="float32")(x))
@@ -62,7 +62,10 @@ class SlimHead(CorrespondenceHead):
 
     def _best_matches(self, left: KerasTensor, right: KerasTensor) -> list[tuple[KerasTensor, KerasTensor]]:
         """For each kind of map, the best match of each left place and of each right place: [sets, n, m, places]."""
-        n, m, start, best = ops.shape(left)[-2], ops.shape(right)[-2], 0, []
+        n = ops.shape(left)[-2]
+        m = ops.shape(right)[-2]
+        start = 0
+        best = []
         for cost in self.costs:
             places = cost.shape[0]
             a, b = (self._by_place(rows[..., start : start + places * self.channels], places) for rows in (left, right))

@@ -66,6 +66,9 @@ class LiveLinker:
             start: when the track began, as seconds or as a datetime.
             end: when it ended. Tracks that overlap in one camera never get one id.
             camera: the camera's name.
+
+        Example:
+            person = LiveLinker(model).assign(model.embed("sightings"), start=0.0, end=4.5, camera="gate")
         """
         embedding = self._mean(embeddings)
         span = (clean_name(camera), _seconds(start), _seconds(end))

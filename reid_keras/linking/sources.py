@@ -19,11 +19,13 @@ from reid_keras.errors import ReidError, listing
 
 @dataclasses.dataclass(frozen=True)
 class TrackSource:
-    """Attributes:
-    tracks: a row for each track.
-    crops: yields the pictures to embed, each of which names its camera and track.
-    recordings: the footage and boxes, if the tracks came from any.
-    has_clock: whether the tracks' times are seconds since 1970, and not frames' numbers.
+    """Some tracks, and where their crops come from.
+
+    Attributes:
+        tracks: a row for each track.
+        crops: yields the pictures to embed, each of which names its camera and track.
+        recordings: the footage and boxes, if the tracks came from any.
+        has_clock: whether the tracks' times are seconds since 1970, and not frames' numbers.
     """
 
     tracks: Constraints

@@ -15,7 +15,10 @@ class IdentityLoss(keras.Layer):
         self, people: int, smoothing: float = 0.1, scale: float = 0.0, margin: float = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(dtype="float32", **kwargs)
-        self.people, self.smoothing, self.scale, self.margin = people, smoothing, scale, margin
+        self.people = people
+        self.smoothing = smoothing
+        self.scale = scale
+        self.margin = margin
 
     def build(self, features_shape: tuple[Any, ...]) -> None:
         start = keras.initializers.RandomNormal(stddev=0.001)

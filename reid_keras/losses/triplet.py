@@ -7,7 +7,8 @@ _FAR = 1e9
 
 def batch_hard_triplet_loss(features: KerasTensor, labels: KerasTensor, margin: float = 0.0) -> KerasTensor:
     """Each anchor with its farthest positive and nearest negative (Hermans et al., 2017)."""
-    distances, same = _distances(features), ops.equal(labels[:, None], labels)
+    distances = _distances(features)
+    same = ops.equal(labels[:, None], labels)
     positive = ops.max(ops.where(same, distances, 0.0), axis=1)
     negative = ops.min(ops.where(same, _FAR, distances), axis=1)
     return ops.mean(_penalty(positive - negative, margin))
@@ -15,7 +16,8 @@ def batch_hard_triplet_loss(features: KerasTensor, labels: KerasTensor, margin: 
 
 def semi_hard_triplet_loss(features: KerasTensor, labels: KerasTensor, margin: float = 0.0) -> KerasTensor:
     """Each positive pair with the nearest negative beyond it, or else the farthest (Schroff et al., 2015)."""
-    distances, same = _distances(features), ops.equal(labels[:, None], labels)
+    distances = _distances(features)
+    same = ops.equal(labels[:, None], labels)
     negatives = ops.where(same, 0.0, distances)
     beyond = negatives[:, None, :] > distances[:, :, None]
     nearest_beyond = ops.min(ops.where(beyond, negatives[:, None, :], _FAR), axis=2)

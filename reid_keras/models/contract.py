@@ -19,8 +19,8 @@ from reid_keras.site.camera_offsets import CameraOffsets
 
 FORMAT_VERSION = 3
 
-Encoded = dict[str, KerasTensor]
-Encoder = Callable[..., Encoded]
+EncoderOutputs = dict[str, KerasTensor]
+Encoder = Callable[..., EncoderOutputs]
 
 
 class ReidModel(keras.Model):
@@ -68,13 +68,13 @@ class ReidModel(keras.Model):
         """`affinities` with the present weights in plain NumPy, for a head so light that a framework would slow it."""
         return None
 
-    def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
+    def describe(self, encoded: EncoderOutputs, training: bool = False) -> KerasTensor:
         """Features from the encoder's outputs."""
         embedding = encoded["embedding"]
         return ops.normalize(embedding) if self.settings.neck else embedding
 
-    def encode(self, pixels: KerasTensor, encoder: Encoder | None = None) -> Encoded:
-        """The encoder's outputs at test time, for pixels of the model's size. `encoder` may be a faster twin."""
+    def encode(self, pixels: KerasTensor, encoder: Encoder | None = None) -> EncoderOutputs:
+        """The encoder's outputs at test time, for pixels of the model's size. `encoder` may be its frozen form."""
         encoder = encoder or self.encoder
         if not self.settings.flip_average:
             return encoder(pixels, training=False)

@@ -7,7 +7,7 @@ from keras import KerasTensor, ops
 
 from reid_keras.layers.correspondence import ConcatenationHead, PyramidHead
 from reid_keras.layers.slim_head import SlimHead
-from reid_keras.models.contract import Encoded, ReidModel
+from reid_keras.models.contract import EncoderOutputs, ReidModel
 from reid_keras.settings import ModelSettings
 
 HEADS = {"slim": SlimHead, "pyramid": PyramidHead, "concatenation": ConcatenationHead}
@@ -24,12 +24,13 @@ class DCSL(ReidModel):
         super().__init__(settings, **kwargs)
         low, high = (self.encoder.output[name].shape[1:] for name in ("low", "high"))
         self.head = HEADS[settings.head](low, high, settings.head_channels, settings.dropout, name="head")
-        self.feature_size, self.pair_size = self.embedding_size + self.head.size, self.head.pair_size
+        self.feature_size = self.embedding_size + self.head.size
+        self.pair_size = self.head.pair_size
 
     def image_networks(self) -> list[keras.Model]:
         return [self.encoder, self.head.prepare]
 
-    def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
+    def describe(self, encoded: EncoderOutputs, training: bool = False) -> KerasTensor:
         prepared = self.head.prepare({name: encoded[name] for name in ("low", "high")}, training=training)
         return ops.concatenate([super().describe(encoded), prepared], axis=1)
 

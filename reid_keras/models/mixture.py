@@ -8,7 +8,7 @@ from typing import Any, Self
 import keras
 from keras import KerasTensor, layers, ops
 
-from reid_keras.models.contract import Encoded, ReidModel
+from reid_keras.models.contract import EncoderOutputs, ReidModel
 from reid_keras.settings import ModelSettings
 
 
@@ -31,7 +31,7 @@ class Mixture(ReidModel):
         self.gate = layers.Dense(len(members), kernel_initializer="zeros", dtype="float32", name="gate")
         self.gate.build((None, self.embedding_size))
 
-    def describe(self, encoded: Encoded, training: bool = False) -> KerasTensor:
+    def describe(self, encoded: EncoderOutputs, training: bool = False) -> KerasTensor:
         own = [
             member.describe({name: encoded[f"{index}_{name}"] for name in member.encoder.output})
             for index, member in enumerate(self.members)
@@ -60,8 +60,9 @@ class Mixture(ReidModel):
 
 
 def _joint_encoder(settings: ModelSettings, members: Sequence[ReidModel]) -> keras.Model:
-    pixels, embeddings = keras.Input((settings.height, settings.width, 3)), []
-    outputs: Encoded = {}
+    pixels = keras.Input((settings.height, settings.width, 3))
+    embeddings = []
+    outputs: EncoderOutputs = {}
     for index, member in enumerate(members):
         size = (member.settings.height, member.settings.width)
         resized = pixels

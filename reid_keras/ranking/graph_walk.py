@@ -18,17 +18,21 @@ from reid_keras.vectors import unit
 
 _CANDIDATES = 48  # Neighbours found by the one exact search; the second graph chooses among them.
 _NEIGHBOURS = 20
-_LAMBDA, _STEPS = 0.7, 2
-_WALK_TEMPERATURE, _OVERLAP_TEMPERATURE = 0.1, 0.2
+_LAMBDA = 0.7
+_STEPS = 2
+_WALK_TEMPERATURE = 0.1
+_OVERLAP_TEMPERATURE = 0.2
 _SAME_CAMERA_PENALTY = 0.05
 _COSINE_WEIGHT = 0.3
 
 
 class WalkGraph(NamedTuple):
-    """Attributes:
-    features: [n, D], unit vectors after the walk.
-    ends: [n, n], where a short walk from each image ends up. Two images are as alike as their rows overlap.
-    neighbours: [n, n], the walked cosine of each image with its nearest ones.
+    """Each row's neighbours, and where short walks from it end.
+
+    Attributes:
+        features: [n, D], unit vectors after the walk.
+        ends: [n, n], where a short walk from each image ends up. Two images are as alike as their rows overlap.
+        neighbours: [n, n], the walked cosine of each image with its nearest ones.
     """
 
     features: np.ndarray

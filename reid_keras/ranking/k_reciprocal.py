@@ -14,6 +14,17 @@ def k_reciprocal(
 
     Features are compared as they are, by squared Euclidean distance. As in the authors' code, each image's
     distances are divided by its largest, and queries are neighbours of one another.
+
+    Args:
+        query: features [q, D].
+        gallery: features [g, D].
+        k1: the neighbours among which reciprocal ones are sought.
+        k2: the neighbours that each image's encoding is averaged over.
+        distance_weight: the share of the original distance in the final one.
+
+    Example:
+        embeddings = reid_keras.load().embed("crops")
+        scores = np.concatenate(list(k_reciprocal(embeddings[:2], embeddings[2:])))
     """
     left, right = euclidean_factors(*[np.concatenate([query, gallery])] * 2)
     neighbours = nearest_neighbours(left, right, max(k1 + 1, k2))
@@ -36,7 +47,8 @@ def _reciprocal(rows: np.ndarray, k: int) -> sparse.csr_array:
 
 def _expanded_sets(rows: np.ndarray, k: int) -> sparse.csr_array:
     """A member brings its own half-size set along, if over two thirds of that is in the set already."""
-    sets, halves = _reciprocal(rows, k), _reciprocal(rows, round(k / 2))
+    sets = _reciprocal(rows, k)
+    halves = _reciprocal(rows, round(k / 2))
     members = (sets @ halves).multiply(sets).tocsr()
     members.data = (3 * members.data > 2 * np.diff(halves.indptr)[members.indices]).astype(np.float32)
     members.eliminate_zeros()

@@ -18,7 +18,8 @@ class Neighbours(NamedTuple):
 
 def nearest_neighbours(left: np.ndarray, right: np.ndarray, k: int) -> Neighbours:
     """Exact neighbours under the score `left[i] . right[j]`, a block of rows at a time."""
-    count, k = len(left), min(k, len(left))
+    count = len(left)
+    k = min(k, len(left))
     found = Neighbours(np.empty((count, k), np.int32), np.empty((count, k), np.float32), np.empty(count, np.float32))
     # Below some hundreds of rows, a product spends its time reading `right`.
     for block in row_blocks(count, min(count, 2**14)):

@@ -19,7 +19,7 @@ Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
 _CHUNK_ELEMENTS = 2**18
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,5 +85,5 @@ def _in_chunks(rescorer: Rescorer, queries: np.ndarray, gallery: np.ndarray, sho
     def rescore(start: int) -> np.ndarray:
         return rescorer(queries[start : start + size], gallery[shortlists[start : start + size]])
 
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
         return np.concatenate(list(threads.map(rescore, range(0, len(queries), size))))

@@ -27,7 +27,8 @@ def cosine(query: np.ndarray, gallery: np.ndarray) -> ScoreBlocks:
 
 def euclidean_factors(query: np.ndarray, gallery: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows whose inner products are minus the squared distances, so that those cost one matrix product."""
-    query, gallery = np.asarray(query, np.float32), np.asarray(gallery, np.float32)
+    query = np.asarray(query, np.float32)
+    gallery = np.asarray(gallery, np.float32)
     query_squares, gallery_squares = (np.einsum("nd,nd->n", rows, rows) for rows in (query, gallery))
     return (
         np.column_stack([2 * query, -query_squares, np.ones_like(query_squares)]),

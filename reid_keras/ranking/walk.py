@@ -58,7 +58,8 @@ def walk_shortlist(xp: Any, affinities: Any, pictures: int, weight: float, steps
     With `anchor`, it leaves mostly for images that are clearly more like that one than the query is, and its steps
     are softer, so that they cross cameras. No score then falls far, and the best candidate stays first.
     """
-    scores, among_candidates = affinities[:, :, :pictures], affinities[:, :, pictures:]
+    scores = affinities[:, :, :pictures]
+    among_candidates = affinities[:, :, pictures:]
     initial = xp.repeat(xp.mean(scores, axis=(1, 2))[:, None, :, None], affinities.shape[1], axis=1)
     if not anchor:
         return xp.mean(random_walk(xp, initial, among_candidates, weight, steps), axis=(1, 3))

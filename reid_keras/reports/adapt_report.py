@@ -20,7 +20,8 @@ def write_adapt_report(
     sizes = np.bincount(labels)
     cluster_margins = np.bincount(labels, margins) / sizes
     ordered = [cluster for cluster in np.argsort(cluster_margins) if sizes[cluster] > 1]
-    doubtful, others = ordered[:_CLUSTERS_SHOWN], ordered[_CLUSTERS_SHOWN:]
+    doubtful = ordered[:_CLUSTERS_SHOWN]
+    others = ordered[_CLUSTERS_SHOWN:]
     typical = others[:: max(1, len(others) // _CLUSTERS_SHOWN)][:_CLUSTERS_SHOWN]
 
     def strip(cluster: int) -> Strip:

@@ -15,7 +15,8 @@ def line_chart(
     title: str, x_label: str, y_label: str, lines: Lines, y_most: float = math.inf, x_scale: str = "linear"
 ) -> str:
     """An image's source. Lines differ by dashes as well as colour."""
-    figure, drawing = Figure((4, 3), layout="constrained"), io.BytesIO()
+    figure = Figure((4, 3), layout="constrained")
+    drawing = io.BytesIO()
     axes = figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label, xscale=x_scale)
     for index, (label, (x, y)) in enumerate(lines.items()):
         axes.plot(x, y, linestyle=_DASHES[index % len(_DASHES)], marker="." if len(x) < 10 else "", label=label)

@@ -51,7 +51,8 @@ def _strip(
     shown = sorted(tracks[:MAX_TRACKS_PER_PERSON], key=lambda track: _number(track.start or 0))
     first = _number(limits[0])
     length = max(_number(limits[1]) - first, 1e-9)
-    figures, bars = [], []
+    figures = []
+    bars = []
     for track in shown:
         name = f"{track.camera} #{track.track}".strip()
         figures.append(

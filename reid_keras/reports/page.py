@@ -59,7 +59,8 @@ def data_uri(content: bytes, kind: str) -> str:
 
 
 def thumbnail(image: bytes | Image.Image) -> str:
-    picture, encoded = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image, io.BytesIO()
+    picture = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image
+    encoded = io.BytesIO()
     picture.convert("RGB").resize(_THUMBNAIL).save(encoded, "JPEG", quality=88)
     return data_uri(encoded.getvalue(), "jpeg")
 

@@ -17,7 +17,7 @@ from reid_keras.reports.charts import Lines, line_chart
 from reid_keras.reports.page import Figure, Section, Strip, thumbnail, write_page
 
 _QUERIES_SHOWN = 4
-_MOST_CAMERAS = 100
+_MAX_CAMERAS = 100
 _ABOVE_ALL = 1.005  # The top of an axis of shares, leaving room for a line at 1.
 
 Results = Mapping[str, Mapping[str, Any]]
@@ -31,7 +31,8 @@ def write_run_report(
     precision = {row: summarize([ranks])["mAP"] for row, ranks in enumerate(plain.ranks) if len(ranks)}
     ordered = sorted(precision, key=lambda row: -precision[row])
     shown = {name: each for name, each in rankings.items() if name != "cosine"}
-    best, worst = ordered[:_QUERIES_SHOWN], ordered[: -_QUERIES_SHOWN - 1 : -1]
+    best = ordered[:_QUERIES_SHOWN]
+    worst = ordered[: -_QUERIES_SHOWN - 1 : -1]
     sections = [
         _scores(dataset, results, losses),
         Section(
@@ -83,7 +84,7 @@ def _cameras(rankings: Mapping[str, Rankings]) -> Section:
     plain = rankings["none"]
     cameras = np.where([len(ranks) > 0 for ranks in plain.ranks], np.asarray(plain.query.cameras), "")
     table = []
-    for camera in sorted(set(cameras) - {""}, key=lambda name: (len(name), name))[:_MOST_CAMERAS]:
+    for camera in sorted(set(cameras) - {""}, key=lambda name: (len(name), name))[:_MAX_CAMERAS]:
         rows = np.flatnonzero(cameras == camera)
         scores = [summarize([each.ranks[row] for row in rows]) for each in rankings.values()]
         table.append(
@@ -111,7 +112,8 @@ def _pictures(query: Records, found: Records, sources: list[str]) -> tuple[list[
 
 def _strip(dataset: Dataset, rankings: Rankings, row: int, rerank: str) -> Strip:
     query, found = _pair(dataset, rankings, row)
-    stage, precision = "Plain" if rerank == "none" else f"After {rerank}", summarize([rankings.ranks[row]])["mAP"]
+    stage = "Plain" if rerank == "none" else f"After {rerank}"
+    precision = summarize([rankings.ranks[row]])["mAP"]
     return Strip(
         f"{stage}: AP {precision:.0%}", *_pictures(query, found, [thumbnail(bytes(image)) for image in found.images])
     )

@@ -9,7 +9,7 @@ from reid_keras.errors import ReidError
 from reid_keras.gallery import Gallery, SearchResult
 from reid_keras.reports.page import Figure, Section, Strip, thumbnail, write_page
 
-MOST_PICTURES = 10_000
+MAX_PICTURES = 10_000
 
 _TITLES = {True: "match", False: "no match", None: "no verdict"}
 _MARKS = {True: "✓ match", False: "✗ no match", None: ""}

@@ -117,7 +117,6 @@ BACKBONES = {
         blocks=r"blocks\.\d\.\d",
         weights=Weights("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache-2.0"),
         poolings=("average",),
-        variants=("instance_norm",),
     ),
     "alexnet": _caffe("alexnet", 256, 8, "bvlcalexnet"),
     "googlenet": _caffe("googlenet", 1024, 16, "inception-v1"),

@@ -7,6 +7,12 @@ ANCHOR_HELP = "Keep the walk from washing out people with few pictures. The pape
 
 @dataclasses.dataclass(frozen=True)
 class EvaluationSettings(Settings):
+    """How a test set is ranked and scored. Each field is a flag of the evaluate command.
+
+    Example:
+        settings = EvaluationSettings(rerank="graph_walk", score="cosine")
+    """
+
     rerank: str = option("none", "How the first ranking is refined.", ("none", "gsrw", "k_reciprocal", "graph_walk"))
     score: str = option(
         "head",

@@ -25,7 +25,8 @@ class Flag(NamedTuple):
 
 def find_flagfile(name: str, folder: Path = Path()) -> Path:
     """`name` from `folder`. If it is not there and begins with configs/, it is one of ours."""
-    own, package = folder / Path(name).expanduser(), Path(__file__).parent.parent
+    own = folder / Path(name).expanduser()
+    package = Path(__file__).parent.parent
     if own.exists() or Path(name).parts[:1] != ("configs",):
         return own
     # They are inside an installed package, and beside that of a checkout.

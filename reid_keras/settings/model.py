@@ -14,7 +14,7 @@ class ModelSettings(Settings):
     backbone_variants: str = option(
         "",
         "Optional parts, separated by commas. A ResNet has ibn, non_local and unpadded_pool; "
-        "MobileNetV3 has instance_norm; AlexNet and GoogLeNet have batch_norm.",
+        "AlexNet and GoogLeNet have batch_norm.",
     )
     last_stride: int = option(1, "Stride of the last stage of a ResNet, MobileNet or GoogLeNet.", (1, 2))
     height: int = option(128, "Height that images are resized to.", low=32, high=1024)

@@ -19,8 +19,11 @@ def option(default: Any, help: str, choices: Sequence[Any] = (), low: float = -m
 class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, rules = getattr(self, field.name), field.metadata
-            given, low, high = f"--{field.name}={value}", rules["low"], rules["high"]
+            value = getattr(self, field.name)
+            rules = field.metadata
+            given = f"--{field.name}={value}"
+            low = rules["low"]
+            high = rules["high"]
             if rules["choices"] and value not in rules["choices"]:
                 raise ReidError(f"{given} is unknown. Choose from {', '.join(map(str, rules['choices']))}.")
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):

@@ -7,7 +7,7 @@ from reid_keras.settings.backbones import BACKBONES
 from reid_keras.settings.evaluation import EvaluationSettings
 from reid_keras.settings.model import ModelSettings
 from reid_keras.settings.options import Settings, option
-from reid_keras.settings.search import LEAST_CALIBRATION_PEOPLE
+from reid_keras.settings.search import MIN_CALIBRATION_PEOPLE
 
 SYNTHETIC = "synthetic"
 PRETRAINED = "pretrained"
@@ -20,6 +20,12 @@ def paths(flag_value: str) -> list[str]:
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings(Settings):
+    """Which data set to read. Each field is a flag of the train command.
+
+    Example:
+        settings = DataSettings("path/to/CUHK01", protocol="test486", split=0)
+    """
+
     data: str = option("", "A benchmark or your own images, as a folder or zip file; a CSV manifest; or `synthetic`.")
     protocol: str = option("", "The benchmark's protocol; empty takes its first.")
     split: int | None = option(None, "Which of the random splits; by default the first.", low=0)
@@ -85,6 +91,12 @@ class ObjectiveSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSettings(Settings):
+    """What a run starts from, and its batches and schedule. Each field is a flag of the train command.
+
+    Example:
+        settings = TrainingSettings(init_from="gsrw_fast_general", epochs=4, learning_rate=3e-4)
+    """
+
     backbone_weights: str = option(PRETRAINED, "`pretrained`, `none`, or a file of the backbone's weights.")
     init_from: str = option("", "A finished run or a preset whose weights this one starts from.")
     score_start: bool = option(False, "Also score --init_from's model on the test people, for comparison.")
@@ -138,15 +150,19 @@ class TrainingSettings(Settings):
             raise ReidError("--unlabelled needs --teacher and --distil. Without those, use the adapt command.")
         if self.head_learning_rate and not self.learning_rate:
             raise ReidError("--head_learning_rate needs a --learning_rate above 0. To train less, add --frozen_blocks.")
-        if 0 < self.holdout_people < LEAST_CALIBRATION_PEOPLE:
+        if 0 < self.holdout_people < MIN_CALIBRATION_PEOPLE:
             raise ReidError(
-                f"--holdout_people={self.holdout_people} is too few. Give 0, or at least {LEAST_CALIBRATION_PEOPLE}."
+                f"--holdout_people={self.holdout_people} is too few. Give 0, or at least {MIN_CALIBRATION_PEOPLE}."
             )
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """All that decides a run's outcome."""
+    """All that decides a run's outcome.
+
+    Example:
+        recipe = Recipe(DataSettings("crops"), ModelSettings(backbone="resnet50"), training=TrainingSettings(epochs=60))
+    """
 
     data: DataSettings = dataclasses.field(default_factory=DataSettings)
     model: ModelSettings = dataclasses.field(default_factory=ModelSettings)
@@ -156,7 +172,8 @@ class Recipe:
     evaluation: EvaluationSettings = dataclasses.field(default_factory=EvaluationSettings)
 
     def __post_init__(self) -> None:
-        training, objective = self.training, self.objective
+        training = self.training
+        objective = self.objective
         takes_tokens = self.model.architecture == "gsrw" and BACKBONES[self.model.backbone].has_tokens
         if self.augmentation.token_drop and not takes_tokens:
             raise ReidError("--token_drop is for GSRW on a transformer; other models need whole maps. Set it to 0.")

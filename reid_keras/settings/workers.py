@@ -21,7 +21,8 @@ class Workers:
             config = json.loads(os.environ.get("TF_CONFIG") or "{}")
             if not config.get("cluster"):
                 return cls()
-            cluster, task = config["cluster"], config["task"]
+            cluster = config["cluster"]
+            task = config["task"]
             tasks = [(job, index) for job in ("chief", "worker") for index in range(len(cluster.get(job, [])))]
             if set(cluster) - {"chief", "worker"} or not all(isinstance(hosts, list) for hosts in cluster.values()):
                 raise ValueError

@@ -11,7 +11,7 @@ import numpy as np
 
 from reid_keras.errors import ReidError
 from reid_keras.files import check_version, write_json
-from reid_keras.settings.search import LEAST_CALIBRATION_PEOPLE
+from reid_keras.settings.search import MIN_CALIBRATION_PEOPLE
 from reid_keras.site.camera_means import CameraMeans
 from reid_keras.site.impostors import Impostors
 from reid_keras.vectors import unit
@@ -61,7 +61,9 @@ class Calibration:
         If any picture is unnamed, then the names, the `tracks` and the names of any `clusters` only join pictures.
         """
         rows = np.random.default_rng(0).permutation(len(embeddings))[:MAX_PICTURES]
-        embeddings, cameras, people = unit(embeddings[rows]), cameras[rows], people[rows].astype(str)
+        embeddings = unit(embeddings[rows])
+        cameras = cameras[rows]
+        people = people[rows].astype(str)
         is_named = bool((people != "").all())
         check_enough(len(set(people)) if is_named else 0, len(rows))
         means = CameraMeans.fit(embeddings, cameras)
@@ -70,7 +72,7 @@ class Calibration:
             known = [people] if tracks is None else [people, _track_names(cameras, tracks[rows])]
             known += [] if clusters is None else [clusters[rows]]
             groups = _likely_people(_without_cameras(embeddings, means), known)
-        if len(set(groups)) < LEAST_CALIBRATION_PEOPLE:
+        if len(set(groups)) < MIN_CALIBRATION_PEOPLE:
             raise ReidError("These crops seem to show very few people. Calibrate on crops of more.")
         impostors = Impostors.fit(_held_out_scores(embeddings, cameras, np.unique(groups, return_inverse=True)[1]))
         return cls(model_id, len(set(people)) if is_named else 0, impostors, means, False)
@@ -134,8 +136,8 @@ class Calibration:
 
 def check_enough(people: int, pictures: int) -> None:
     """`people` is 0 if the pictures are not all named."""
-    if 0 < people < LEAST_CALIBRATION_PEOPLE:
-        raise ReidError(f"Calibration needs at least {LEAST_CALIBRATION_PEOPLE} people, not {people}. Add more.")
+    if 0 < people < MIN_CALIBRATION_PEOPLE:
+        raise ReidError(f"Calibration needs at least {MIN_CALIBRATION_PEOPLE} people, not {people}. Add more.")
     if not people and pictures < MIN_UNNAMED_PICTURES:
         raise ReidError(f"Calibration without names needs {MIN_UNNAMED_PICTURES} crops, not {pictures}. Add more.")
 

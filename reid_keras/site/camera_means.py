@@ -15,9 +15,11 @@ _PRIOR_PICTURES = 20
 
 @dataclasses.dataclass(frozen=True)
 class CameraMeans:
-    """Attributes:
-    centre: [D], the mean of all pictures.
-    offsets: for each camera's name, its pictures' mean beyond `centre`.
+    """What a site, and each of its cameras, adds to every embedding.
+
+    Attributes:
+        centre: [D], the mean of all pictures.
+        offsets: for each camera's name, its pictures' mean beyond `centre`.
     """
 
     centre: np.ndarray

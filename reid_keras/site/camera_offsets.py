@@ -12,8 +12,10 @@ from reid_keras.vectors import unit
 
 @dataclasses.dataclass(frozen=True)
 class CameraOffsets:
-    """Attributes:
-    offsets: for each camera's name, what it adds to a unit embedding.
+    """The corrections for a site's cameras, which an adapted model carries.
+
+    Attributes:
+        offsets: for each camera's name, what it adds to a unit embedding.
     """
 
     offsets: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)

@@ -37,14 +37,19 @@ def choose_cohort(people: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class SiteModel:
-    """Attributes:
-    means: what the site and its cameras add to every embedding.
-    metric: of the cohort's own variation.
-    cohort: [n, D], pictures that a query's scores are compared with, as `_as_candidates` gives them.
-    people: the cohort's, or empty text.
-    impostors: the best scores of the cohort's named pictures among other people's.
+    """How embeddings are compared and judged at one site.
+
+    Attributes:
+        means: what the site and its cameras add to every embedding.
+        metric: of the cohort's own variation.
+        cohort: [n, D], pictures that a query's scores are compared with, as `_as_candidates` gives them.
+        people: the cohort's, or empty text.
+        impostors: the best scores of the cohort's named pictures among other people's.
 
     Example:
+        embeddings = unit(np.random.default_rng(0).normal(size=(200, 64)))
+        cameras = np.resize(["gate", "hall"], 200)
+        people = (np.arange(200) // 4).astype(str)
         site = SiteModel.fit(embeddings, cameras, people, CameraMeans.fit(embeddings, cameras))
         print(site.threshold(0.05, len(embeddings)))
     """

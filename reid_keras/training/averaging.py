@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from reid_keras.acceleration.frozen import frozen_twin
+from reid_keras.acceleration.frozen import frozen_model
 from reid_keras.data.decoding import decode_batch
 from reid_keras.data.image_files import Encoded
 from reid_keras.inference.engine import inference_batch_size
@@ -36,7 +36,7 @@ def average_with_start(model: ReidModel, start: Sequence[np.ndarray], share: flo
 def _pooled(model: ReidModel, images: Encoded) -> np.ndarray:
     size = (model.settings.height, model.settings.width)
     batch_size = inference_batch_size(size)
-    encoder = frozen_twin(model.encoder, inline=False)
+    encoder = frozen_model(model.encoder, inline=False)
     pool = tf.function(lambda pixels: encoder(pixels)["pooled"], input_signature=[tf.TensorSpec((None, *size, 3))])
     starts = range(0, len(images), batch_size)
     return np.concatenate(

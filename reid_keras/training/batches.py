@@ -29,6 +29,10 @@ class IdentityBatches(keras.utils.PyDataset):
         seed: of the rows and the draws.
         targets: a teacher's embedding of each crop.
         unlabelled_per_batch: how many unlabelled crops end each batch. Their label is -1.
+
+    Example:
+        sampler = IdentitySampler(np.arange(40) // 4, None, people_per_batch=4, images_per_person=2)
+        (crops, draws), labels = IdentityBatches(np.zeros((40, 128, 64, 3), np.uint8), sampler)[0]
     """
 
     def __init__(

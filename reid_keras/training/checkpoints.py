@@ -38,7 +38,8 @@ def save_checkpoint(learner: Learner, path: Path, data_id: str) -> None:
 
 
 def restore_checkpoint(learner: Learner, path: Path, data_id: str) -> None:
-    values, state = read_arrays(path, FORMAT_VERSION), training_state(learner)
+    values = read_arrays(path, FORMAT_VERSION)
+    state = training_state(learner)
     if str(values.pop("data_id", "")) != data_id:
         raise ReidError(f"The training images have changed since {path}. Restore --data or use a new --output_dir.")
     if "variable_0" in values:

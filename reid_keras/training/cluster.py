@@ -29,7 +29,8 @@ class Cluster:
 
     def __init__(self) -> None:
         workers = Workers.from_environment()
-        self.workers, self.is_chief = workers.count, workers.is_chief
+        self.workers = workers.count
+        self.is_chief = workers.is_chief
         self.strategy = _strategy(self.workers)
         self.replicas: int = self.strategy.num_replicas_in_sync
 

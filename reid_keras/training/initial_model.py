@@ -17,6 +17,8 @@ def initial_model(recipe: Recipe, precision: str = "float32") -> ReidModel:
     """A model of the recipe's settings, with the weights that `init_from` or `backbone_weights` names.
 
     Example:
+        from reid_keras.settings import TrainingSettings
+
         model = initial_model(Recipe(training=TrainingSettings(backbone_weights="none")))
     """
     settings = recipe.training

@@ -32,8 +32,13 @@ class Learner(keras.Model):
         teacher_targets: [people, T], a teacher's mean embedding of each of the sampler's people.
 
     Example:
-        learner = Learner(initial_model(recipe), recipe, batches)
-        learner.fit(batches, epochs=recipe.training.epochs)
+        from reid_keras.data.sampler import IdentitySampler
+        from reid_keras.models import build_model
+
+        recipe = Recipe()
+        sampler = IdentitySampler(np.arange(8) // 4, None, people_per_batch=2, images_per_person=4)
+        batches = IdentityBatches(np.zeros((8, 128, 64, 3), np.uint8), sampler)
+        Learner(build_model(recipe.model), recipe, batches).fit(batches, epochs=1)
     """
 
     def __init__(
@@ -78,7 +83,8 @@ class Learner(keras.Model):
         self.compile(optimizer=optimizer, auto_scale_loss=False)
 
     def _build_augmentation(self, recipe: Recipe) -> None:
-        asked, shape = recipe.augmentation, self.model.settings
+        asked = recipe.augmentation
+        shape = self.model.settings
         self.augmentation = Augmentation(
             shape.height, shape.width, asked.flip_probability, asked.shift, asked.zoom, asked.erase_probability
         )
@@ -115,7 +121,7 @@ class Learner(keras.Model):
         return self.forward(inputs, self.encoder(training and self._fit_drops_tokens), training)
 
     def forward(self, inputs: tuple[KerasTensor, ...], encoder: keras.Model, training: bool) -> dict[str, KerasTensor]:
-        """The work that is done image by image. `encoder` is one of `self.encoder`'s, or its twin."""
+        """The work that is done image by image. `encoder` is one of `self.encoder`'s, or its fused form."""
         images, all_draws, *targets = inputs
         draws = dict(zip(DRAWS, ops.split(all_draws, np.cumsum(list(DRAWS.values()))[:-1].tolist(), 1), strict=True))
         if self.colour_jitter:
@@ -133,7 +139,8 @@ class Learner(keras.Model):
         self, outputs: dict[str, KerasTensor], labels: KerasTensor, training: bool
     ) -> dict[str, KerasTensor]:
         """Each loss of the whole batch, and under `loss` their weighted sum."""
-        objective, terms = self.objective, {}
+        objective = self.objective
+        terms = {}
         if self.distillation_loss:
             terms["distillation"] = self.distillation_loss(outputs["embedding"], outputs["targets"])
             outputs = {key: rows[: self.labelled_per_batch] for key, rows in outputs.items()}

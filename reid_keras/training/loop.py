@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from reid_keras.errors import ReidError
-from reid_keras.overlap import ahead
+from reid_keras.prefetch import prefetched
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.checkpoints import training_state
 from reid_keras.training.cluster import Cluster
@@ -29,7 +29,7 @@ def train_steps(
     def shares(number: int) -> Any:
         return cluster.distribute(lambda replica: batches.at_step(number, replica, cluster.replicas))
 
-    with _stop_requests() as stop, contextlib.closing(ahead(shares, range(step, learner.total_steps))) as upcoming:
+    with _stop_requests() as stop, contextlib.closing(prefetched(shares, range(step, learner.total_steps))) as upcoming:
         try:
             for batch in upcoming:
                 step += 1

@@ -6,7 +6,9 @@ from tqdm import tqdm
 from reid_keras.ranking.shortlist import Head
 
 # As in the authors' code.
-SCANNED, HARDEST, RANDOM = 400, 40, 10
+SCANNED = 400
+HARDEST = 40
+RANDOM = 10
 
 _IMAGES_AT_ONCE = 64
 
@@ -16,7 +18,8 @@ def mine_negatives(head: Head, features: np.ndarray, labels: np.ndarray, seed: i
 
     A group of images shares its random candidates, which makes their scores one dense block.
     """
-    rng, mined = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    mined = []
     for start in tqdm(range(0, len(labels), _IMAGES_AT_ONCE), "Mining", leave=False, delay=1, disable=None):
         block = slice(start, start + _IMAGES_AT_ONCE)
         candidates = rng.choice(len(labels), min(SCANNED, len(labels)), replace=False)

@@ -37,7 +37,8 @@ def head_losses(
             )
         }
     probe_labels, gallery_labels = probes_and_gallery(labels, images_per_person)
-    people, size = ops.shape(probes)[0], ops.shape(gallery)[0]
+    people = ops.shape(probes)[0]
+    size = ops.shape(gallery)[0]
     logits = model.affinities(ops.concatenate([probes, gallery]), gallery, training=training)
     same = ops.equal(ops.concatenate([probe_labels, gallery_labels])[:, None], gallery_labels)
     losses = {}
@@ -45,9 +46,12 @@ def head_losses(
         two_images = ops.not_equal(ops.arange(people + size)[:, None], people + ops.arange(size))
         losses["pair"] = pair_loss(logits, same, two_images)
     if settings.walk_weight:
-        scores, affinities, targets = logits[:, :people], logits[:, people:], same[:people]
+        scores = logits[:, :people]
+        affinities = logits[:, people:]
+        targets = same[:people]
         if settings.group_shuffle:
-            scores, targets = GroupShuffle()(scores), ops.tile(targets, (logits.shape[0], 1))
+            scores = GroupShuffle()(scores)
+            targets = ops.tile(targets, (logits.shape[0], 1))
         affinities = ops.stop_gradient(affinities) if settings.detach_walk else affinities
         losses["walk"] = pair_loss(model.walk(scores, affinities), targets)
     return losses

@@ -32,7 +32,8 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
     decay: str
 
     def __call__(self, step: KerasTensor) -> KerasTensor:
-        step, warmup_steps = ops.cast(step, "float32"), self.warmup * self.total_steps
+        step = ops.cast(step, "float32")
+        warmup_steps = self.warmup * self.total_steps
         rise = ops.minimum((step + 1) / max(warmup_steps, 1), 1.0)
         done = ops.clip((step - warmup_steps) / (self.total_steps - warmup_steps), 0.0, 1.0)
         return self.peak * rise * _DECAYS[self.decay](done)

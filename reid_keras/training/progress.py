@@ -24,13 +24,18 @@ class Progress:
     def __init__(
         self, learner: Learner, batches: IdentityBatches, run: Run, data_id: str, validation: Validation | None
     ) -> None:
-        self._learner, self._run, self._data_id, self._validation = learner, run, data_id, validation
+        self._learner = learner
+        self._run = run
+        self._data_id = data_id
+        self._validation = validation
         if run.checkpoint.exists():
             restore_checkpoint(learner, run.checkpoint, data_id)
             log.info(f"Resuming at step {int(learner.steps_done.numpy())} of {learner.total_steps}")
-        self._first_step, self._epoch_steps = int(learner.steps_done.numpy()), len(batches)
+        self._first_step = int(learner.steps_done.numpy())
+        self._epoch_steps = len(batches)
         self._batch_size = batches.batch_size
-        self._scalars, self._started = LossLog(run.tensorboard), time.perf_counter()
+        self._scalars = LossLog(run.tensorboard)
+        self._started = time.perf_counter()
         self._bar = tqdm(
             total=learner.total_steps,
             initial=self._first_step,
@@ -58,7 +63,8 @@ class Progress:
         self._scalars.close()
 
     def _end_epoch(self, epoch: int, step: int, loss: float) -> str:
-        steps_left, scores = self._learner.total_steps - step, f"loss {loss:.3f}"
+        steps_left = self._learner.total_steps - step
+        scores = f"loss {loss:.3f}"
         if self._validation and not (epoch % self._validation.every and steps_left):
             score = self._validation.score(epoch)
             self._scalars.write(step, {"validation_mAP": score})

@@ -1,6 +1,11 @@
 """The three stages of a run. `train` goes through them, and other programs may call them one by one.
 
 Example:
+    from pathlib import Path
+
+    from reid_keras.settings import DataSettings
+
+    recipe = Recipe(DataSettings("synthetic", "tiny"), training=TrainingSettings(backbone_weights="none", epochs=1))
     training = prepare(recipe)
     run = Run(Path("runs/mine"))
     epoch = fit(training, run)
@@ -113,7 +118,9 @@ def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
 
 def fit(training: Training, run: Run, xla: bool | None = None) -> int:
     """Trains from `run`'s checkpoint, if it has one. Returns the epoch whose weights the model then has."""
-    learner, cluster, data = training.learner, training.cluster, training.data
+    learner = training.learner
+    cluster = training.cluster
+    data = training.data
     settings = training.recipe.training
     validation = None
     if cluster.is_chief:
@@ -151,10 +158,14 @@ def fit_learner(
 
 def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
     """Averages, whitens, exports and scores the model. Returns what it writes to metrics.json."""
-    model, data, recipe = training.learner.model, training.data, training.recipe
+    model = training.learner.model
+    data = training.data
+    recipe = training.recipe
     log.info(f"Exporting and scoring epoch {epoch}")
     _average_and_whiten(training)
-    engine, dataset, asked = Engine(model), data.dataset, recipe.evaluation
+    engine = Engine(model)
+    dataset = data.dataset
+    asked = recipe.evaluation
     plain = asked.replace(rerank="none")
     settings = {"cosine": plain.replace(score="cosine")} if plain.uses_head else {}
     settings |= {"none": plain, asked.rerank: asked}
@@ -174,7 +185,8 @@ def finish(training: Training, run: Run, epoch: int) -> dict[str, Any]:
 
 
 def _average_and_whiten(training: Training) -> None:
-    model, settings = training.learner.model, training.recipe.training
+    model = training.learner.model
+    settings = training.recipe.training
     sample = _sample(training.data.records, settings)
     embeddings = None
     if settings.start_share:

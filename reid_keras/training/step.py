@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from reid_keras.acceleration.twin import faster_twin
+from reid_keras.acceleration.fused import fused_model
 from reid_keras.layers.nesting import leaf_layers
 from reid_keras.training.batches import Batch
 from reid_keras.training.learner import Learner
@@ -30,7 +30,9 @@ class Step:
 
 def compile_step(learner: Learner, strategy: tf.distribute.Strategy, xla: bool = False) -> Step:
     """`learner` was made in the strategy's scope."""
-    variables, optimizer, replicas = learner.trainable_variables, learner.optimizer, strategy.num_replicas_in_sync
+    variables = learner.trainable_variables
+    optimizer = learner.optimizer
+    replicas = strategy.num_replicas_in_sync
     with strategy.scope():
         if replicas > 1:
             for network in learner.model.image_networks():
@@ -45,7 +47,7 @@ def compile_step(learner: Learner, strategy: tf.distribute.Strategy, xla: bool =
 
     def compile_forward(drops_tokens: bool) -> Callable:
         with strategy.scope():
-            encoder = faster_twin(learner.encoder(drops_tokens), direct=xla)
+            encoder = fused_model(learner.encoder(drops_tokens), direct=xla)
         # XLA takes neither a gather nor a synchronized batch norm.
         return compiled(lambda inputs: learner.forward(inputs, encoder, True), replicas == 1)
 

@@ -20,14 +20,16 @@ from reid_keras.settings.training import paths
 
 @dataclasses.dataclass(frozen=True)
 class TrainingData:
-    """Attributes:
-    dataset: the one that is scored on.
-    records: everything that is trained on.
-    sets: for each of `records`, the number of its data set.
-    held_out: people of `dataset` who are kept out of training.
-    validation: the queries and gallery that are scored during the run, if any are.
-    lineage: the trained model's.
-    unlabelled: more pictures, which only a teacher's embeddings label.
+    """All the pictures that a run trains, validates and is scored on.
+
+    Attributes:
+        dataset: the one that is scored on.
+        records: everything that is trained on.
+        sets: for each of `records`, the number of its data set.
+        held_out: people of `dataset` who are kept out of training.
+        validation: the queries and gallery that are scored during the run, if any are.
+        lineage: the trained model's.
+        unlabelled: more pictures, which only a teacher's embeddings label.
     """
 
     dataset: Dataset
@@ -53,10 +55,8 @@ def load_training_data(
         raise ReidError(f"--also_train_on repeats a data set ({', '.join(benchmarks)}). Name each once.")
 
     people = settings.holdout_people
-    flag, unseen = (
-        f"--holdout_people={people}",
-        min((n for name, n in lineage.stages if name == dataset.config), default=people),
-    )
+    flag = f"--holdout_people={people}"
+    unseen = min((n for name, n in lineage.stages if name == dataset.config), default=people)
     if people > unseen:
         raise ReidError(f"{flag} includes people that the starting model knows. Give at most {unseen}.")
     records, held_out = dataset.train.hold_out(people)

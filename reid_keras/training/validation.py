@@ -15,9 +15,11 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True)
 class Validation:
-    """Attributes:
-    every: epochs from one scoring to the next.
-    best: where the best weights are kept, if they are.
+    """Scores the model during a run, and keeps its best weights.
+
+    Attributes:
+        every: epochs from one scoring to the next.
+        best: where the best weights are kept, if they are.
     """
 
     model: ReidModel
@@ -30,7 +32,8 @@ class Validation:
     def score(self, epoch: int) -> float:
         """The mAP of the present weights, without re-ranking. Of equal scores, the later is best."""
         engine = Engine(self.model)
-        query, gallery = engine.labelled(self.query), engine.labelled(self.gallery)
+        query = engine.labelled(self.query)
+        gallery = engine.labelled(self.gallery)
         score = evaluate(query, gallery, self.settings.replace(rerank="none"), engine.head)["mAP"]
         if self.best and (not self.best.exists() or score >= read_arrays(self.best, FORMAT_VERSION)["mAP"]):
             weights = {f"weight_{index}": weight for index, weight in enumerate(self.model.get_weights())}

@@ -42,6 +42,7 @@ def _keep_mean_logits(model: GSRW, before: np.ndarray, after: np.ndarray, labels
         logits = ops.convert_to_numpy(model.affinities(features, features))
         return [logits[:, kind].mean(axis=1) for kind in pairs]
 
-    (near, far), (new_near, new_far) = mean_logits(before), mean_logits(after)
+    near, far = mean_logits(before)
+    new_near, new_far = mean_logits(after)
     scale = np.divide(near - far, new_near - new_far, out=np.ones_like(near), where=new_near > new_far)
     model.head.rescale(scale, near - scale * new_near)

@@ -29,7 +29,8 @@ class Msmt17(BenchmarkBuilder):
         for listed, split in _LISTS.items():
             if listed == "val" and self.builder_config.family == "without_val":
                 continue
-            part, name = "train" if split == "train" else "test", f"{root}list_{listed}.txt"
+            part = "train" if split == "train" else "test"
+            name = f"{root}list_{listed}.txt"
             folder = f"mask_{part}_v2" if masked else part
             for number, line in enumerate(source.read(name).decode("utf-8-sig", "replace").splitlines(), 1):
                 if match := _LINE.fullmatch(line.strip()):

@@ -50,10 +50,12 @@ class Prid2011(BenchmarkBuilder):
 def _files(source: Source, root: str, strict: bool = False) -> Iterator[tuple[str, int, str]]:
     """Each file with its number and camera. With `strict`, a file of another name is an error."""
     folders = {camera: source.images(f"{root}cam_{camera.lower()}") for camera in "AB"}
-    pattern, example = _OFFICIAL_NAME, "person_0001.png"
+    pattern = _OFFICIAL_NAME
+    example = "person_0001.png"
     if not any(folders.values()):
         folders = {"": source.images(root)}
-        pattern, example = _FLAT_NAME, "0001_a.png"
+        pattern = _FLAT_NAME
+        example = "0001_a.png"
     for camera, names in folders.items():
         for name in names:
             if strict or pattern.match(name.rpartition("/")[2]):

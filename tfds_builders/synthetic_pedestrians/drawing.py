@@ -5,7 +5,8 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-HEIGHT, WIDTH = 128, 64
+HEIGHT = 128
+WIDTH = 64
 _PERSON, _CAMERA, _SHOT = range(3)
 
 
@@ -15,12 +16,18 @@ def _colour(rng: np.random.Generator, low: int = 15, high: int = 240) -> tuple[i
 
 def _draw_person(canvas: ImageDraw.ImageDraw, looks: np.random.Generator, pose: np.random.Generator) -> None:
     shirt, trim, trousers, bag = (_colour(looks) for _ in range(4))
-    hair, shoes = _colour(looks, 5, 90), _colour(looks)
+    hair = _colour(looks, 5, 90)
+    shoes = _colour(looks)
     skin = tuple(int(channel) for channel in looks.uniform(0.4, 1.0) * np.array([240, 195, 165]))
     half_width = looks.uniform(9, 14) * pose.uniform(0.8, 1.05)
-    x, top, stride = 32 + pose.uniform(-4, 4), pose.uniform(2, 9), pose.uniform(2, 13)
-    shoulder, hip, ankle = top + 19, top + 60, top + 112
-    leg_covered, arm_covered = looks.choice([0.45, 1.0]), looks.choice([0.4, 0.95])
+    x = 32 + pose.uniform(-4, 4)
+    top = pose.uniform(2, 9)
+    stride = pose.uniform(2, 13)
+    shoulder = top + 19
+    hip = top + 60
+    ankle = top + 112
+    leg_covered = looks.choice([0.45, 1.0])
+    arm_covered = looks.choice([0.4, 0.95])
     for side in (-1, 1):
         limbs = [
             ((x + side * 5, hip), (side * stride, ankle - hip), trousers, leg_covered, 9),

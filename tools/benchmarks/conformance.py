@@ -85,9 +85,11 @@ def check_rounding() -> None:
     flags = "--flagfile=configs/quickstart.cfg --protocol=tiny --height=32 --precision=float32 --optimizer=sgd"
     flags += " --learning_rate=1e-4 --warmup=0 --walk_start=0 --epochs=1 --people_per_batch=12"
     training = prepare(*read_flags(flags.split()))
-    step, state = compile_step(training.learner, training.cluster.strategy), training_state(training.learner)
+    step = compile_step(training.learner, training.cluster.strategy)
+    state = training_state(training.learner)
     start = {name: variable.numpy() for name, variable in state.items()}
-    rng, ends = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    ends = []
     for trial in range(4):
         for name, value in start.items():
             is_changed = trial and value.ndim == 4 and name.startswith("learner")

@@ -26,7 +26,8 @@ def main() -> None:
     for name in (*TORCHREID, *(f"{options.configs}/{config}.yml" for config in FAST_REID)):
         with tempfile.TemporaryDirectory() as folder:
             ask_peer(options.peer, "save_checkpoint", name, folder, options.images)
-            path, expected = Path(folder, "model.pth"), np.load(Path(folder, "expected.npz"))
+            path = Path(folder, "model.pth")
+            expected = np.load(Path(folder, "expected.npz"))
             tensors = read_checkpoint(path)
             model = Engine(converted_model(tensors, recognise(tensors, path, {}), path))
             cosines = np.vecdot(model.embed(expected["files"].tolist()), unit(expected["embeddings"]))

@@ -14,7 +14,8 @@ from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 from tools.benchmarks.timing import median_seconds
 
 PAPER = ModelSettings("dcsl", "googlenet", height=160, width=80, head="concatenation", cosine_weight=0)
-PEOPLE, BATCH = 100, 16
+PEOPLE = 100
+BATCH = 16
 
 
 def released_rate(precision: str) -> float:

@@ -29,7 +29,8 @@ def main() -> None:
             shutil.copy(file, Path(folder, f"{n}.jpg")) for n, file in enumerate(find_images(options.images)[:FILES])
         ]
         for precision in options.precision:
-            engine, singles = Engine(build_model(settings, precision)), itertools.cycle(files)
+            engine = Engine(build_model(settings, precision))
+            singles = itertools.cycle(files)
             engine.embed(files[:24])
             seconds = median_seconds(functools.partial(engine.embed, files), 1, 0)
             latency = median_seconds(lambda engine=engine, singles=singles: engine.embed([next(singles)]), 21)  # type: ignore[misc]

@@ -58,7 +58,8 @@ def draw(site: Site, size: int, variant: str, rng: np.random.Generator) -> list[
     options = list(itertools.combinations(names, max(1, len(names) // 2) if variant == "several cameras" else 1))
     for option in rng.permutation(len(options)):
         is_enrolling = np.isin(site.cameras, options[option])
-        seen, sought = np.unique(site.people[is_enrolling]), np.unique(site.people[~is_enrolling])
+        seen = np.unique(site.people[is_enrolling])
+        sought = np.unique(site.people[~is_enrolling])
         enrolled = rng.permutation(seen)[:size]
         if len(seen) >= size and len(np.setdiff1d(sought, enrolled)) >= MIN_ABSENT_PEOPLE:
             break
@@ -76,7 +77,8 @@ def draw(site: Site, size: int, variant: str, rng: np.random.Generator) -> list[
     scores = model.scores(centred_queries, centred, site.people[rows], np.isin(rows, cohort))
     is_present = np.isin(site.people[queries], enrolled)
     is_right = site.people[rows][scores.argmax(axis=1)] == site.people[queries]
-    absent, right = scores.max(axis=1)[~is_present], scores.max(axis=1)[is_right]
+    absent = scores.max(axis=1)[~is_present]
+    right = scores.max(axis=1)[is_right]
     thresholds = [model.threshold(rate, len(rows)) for rate in RATES]
     found = [np.sum(right > each) for each in (thresholds[0], np.quantile(absent, 1 - RATES[0]))]
     return [*(np.mean(absent > each) for each in thresholds), *found, is_present.sum()]

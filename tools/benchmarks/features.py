@@ -28,7 +28,9 @@ from tools.benchmarks.table import Row
 from tools.benchmarks.timing import find_images, median_seconds, process_seconds
 from tools.benchmarks.workbench import Workbench, multiply_adds
 
-CLI, PYTHON, SAVED_MODEL = "command", "Python", "SavedModel"
+CLI = "command"
+PYTHON = "Python"
+SAVED_MODEL = "SavedModel"
 
 _QUERIES = 100
 _PILLOW = "import sys, pathlib, PIL.Image as I; [I.open(p).load() for p in pathlib.Path(sys.argv[1]).rglob('*.jpg')]"
@@ -49,7 +51,8 @@ def start_up(bench: Workbench) -> Iterator[Row]:
 
 def load(bench: Workbench) -> Iterator[Row]:
     """From a cold process to the first embedding."""
-    folder, model = bench.folder(1), f"--model={bench.model}"
+    folder = bench.folder(1)
+    model = f"--model={bench.model}"
     in_python = "import sys, reid_keras; reid_keras.load(sys.argv[1]).embed(sys.argv[2])"
     served = (
         "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); "
@@ -85,7 +88,8 @@ def prepare(bench: Workbench) -> Iterator[Row]:
 
 def train_step(bench: Workbench) -> Iterator[Row]:
     """ResNet-18 at 128 x 64. The peer has none of these heads, and steps its backbone alone."""
-    sampled, dcsl = ObjectiveSettings(walk_weight=0, negatives_per_positive=4), ModelSettings(architecture="dcsl")
+    sampled = ObjectiveSettings(walk_weight=0, negatives_per_positive=4)
+    dcsl = ModelSettings(architecture="dcsl")
     recipes = {
         "GSRW": (ModelSettings(), ObjectiveSettings()),
         "DCSL slim": (dcsl, sampled),
@@ -98,7 +102,9 @@ def train_step(bench: Workbench) -> Iterator[Row]:
     work = 3 * multiply_adds(build_model(ModelSettings()).backbone)  # Forward, and twice that backward.
 
     def seconds(name: str, size: int, fit: bool) -> float:
-        (settings, objective), strategy, precision = recipes[name], Cluster().strategy, choose_precision()
+        settings, objective = recipes[name]
+        strategy = Cluster().strategy
+        precision = choose_precision()
         batches = IdentityBatches(crops, IdentitySampler(np.arange(400) // 4, None, size // 4, 4))
         with strategy.scope() if not fit else tf.distribute.get_strategy().scope():
             members = [build_model(each, precision) for each in (ModelSettings(), dcsl) if name.startswith("mix")]
@@ -120,7 +126,8 @@ def train_step(bench: Workbench) -> Iterator[Row]:
 
 
 def mine(bench: Workbench) -> Iterator[Row]:
-    rng, head = np.random.default_rng(0), bench.engine.head
+    rng = np.random.default_rng(0)
+    head = bench.engine.head
     features = clusters.pictures(rng, clusters.centres(rng, 10_000))
 
     def ours(size: int) -> float:
@@ -145,7 +152,8 @@ def embed(bench: Workbench) -> Iterator[Row]:
         return once(lambda: bench.engine.embed(bench.folder(size)))
 
     def served(size: int) -> float:
-        call, files = bench.served.signatures["serving_default"], find_images(bench.folder(size))
+        call = bench.served.signatures["serving_default"]
+        files = find_images(bench.folder(size))
 
         def run(files: list[str]) -> None:
             for start in range(0, len(files), 20):

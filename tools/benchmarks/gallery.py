@@ -20,7 +20,9 @@ from reid_keras.zoo import DEFAULT_PRESET
 from tools.benchmarks import clusters
 from tools.benchmarks.timing import median_seconds, peak_gb
 
-CHUNK, QUERIES, PICTURES_A_PERSON = 10_000, 200, 5
+CHUNK = 10_000
+QUERIES = 200
+PICTURES_A_PERSON = 5
 
 
 def build(folder: Path, model: str, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,15 +31,16 @@ def build(folder: Path, model: str, size: int) -> tuple[np.ndarray, np.ndarray]:
     gallery = Gallery.create(folder, model)
     centres = clusters.centres(rng, size // PICTURES_A_PERSON, gallery.engine.feature_size)
     people = rng.permutation(size) // PICTURES_A_PERSON
-    queries, seconds, best, cosines = clusters.pictures(rng, centres[:QUERIES]), 0.0, [], []
+    queries = clusters.pictures(rng, centres[:QUERIES])
+    seconds = 0.0
+    best = []
+    cosines = []
     with gallery:
         for start in range(0, size, CHUNK):
             rows = range(start, min(size, start + CHUNK))
             features = clusters.pictures(rng, centres[people[rows]])
-            entries, digests = (
-                [Entry(str(row), f"p{people[row]}", f"c{row % 20}", parse_time(row)) for row in rows],
-                [rng.bytes(16) for _ in rows],
-            )
+            entries = [Entry(str(row), f"p{people[row]}", f"c{row % 20}", parse_time(row)) for row in rows]
+            digests = [rng.bytes(16) for _ in rows]
             started = time.perf_counter()
             gallery.add_features(features, entries, digests, gallery.model_id)
             seconds += time.perf_counter() - started

@@ -40,8 +40,10 @@ def report(name: str, fast: float, literal: Callable, *inputs: object) -> None:
 
 
 def main() -> None:
-    model, shuffle = build_model(ModelSettings(backbone="resnet50", neck=False)), GroupShuffle()
-    literal, rng = LiteralAffinity(model.head), np.random.default_rng(0)
+    model = build_model(ModelSettings(backbone="resnet50", neck=False))
+    shuffle = GroupShuffle()
+    literal = LiteralAffinity(model.head)
+    rng = np.random.default_rng(0)
     features = tf.constant(rng.standard_normal((256, 2048), np.float32))
     for name, walk, literal_walk in [
         ("Training the head", None, None),
@@ -54,7 +56,8 @@ def main() -> None:
         step = functools.partial(tf.function(training_step(model.head, walk)), features)
         report(name, median_seconds(step, 31, 3), training_step(literal, literal_walk), features)
     query, gallery = (rng.standard_normal((rows, 2048), np.float32) for rows in (500, 5000))
-    rescore, (scores,) = functools.partial(Engine(model).head.walk, anchor=False), cosine(query, gallery)
+    rescore = functools.partial(Engine(model).head.walk, anchor=False)
+    (scores,) = cosine(query, gallery)
     seconds = median_seconds(lambda: list(rescore_shortlists(iter([scores.copy()]), query, gallery, rescore, 75)))
     one_query = functools.partial(literal_rescoring, literal, weight=0.95)
     report(

@@ -32,7 +32,8 @@ def pack(folder: Path, words: list[str]) -> None:
     from reid_keras.training.stages import prepare
 
     training = prepare(*read_flags(words))
-    records, learner = training.data.records, training.learner
+    records = training.data.records
+    learner = training.learner
     arrays = {"identities": records.identities, "cameras": records.cameras, "sets": training.data.sets}
     arrays["crops"] = training.batches.crops[np.arange(len(records) + len(training.data.unlabelled or ()))]
     if training.batches.targets is not None:

@@ -26,7 +26,8 @@ def write_folder(folder: Path, size: int) -> None:
 
 def measure(name: str, *flags: str) -> str:
     """Training is stopped some seconds into its steps."""
-    started, command = time.perf_counter(), [sys.executable, f"tools/{name}.py", *flags]
+    started = time.perf_counter()
+    command = [sys.executable, f"tools/{name}.py", *flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         for line in process.stderr or ():
             if line.startswith("Training on"):

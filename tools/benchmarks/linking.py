@@ -53,7 +53,8 @@ def main() -> None:
         for parts in (1, 2):
             part = place_in_group(view) * parts // np.bincount(view)[view]
             _, firsts, track = np.unique(view * parts + part, return_index=True, return_inverse=True)
-            means, people = unit(group_sums(embeddings, track)), records.identities[firsts]
+            means = unit(group_sums(embeddings, track))
+            people = records.identities[firsts]
             found, _ = link_embeddings(means, Constraints.of(records.cameras[firsts]))
             counts = f"{len(means):,} | {len(set(people)):,} | {found.max() + 1:,}"
             scores = f"{pair_f1(found, people):.1f} | {best_in_hindsight(means, people):.1f}"

@@ -110,7 +110,8 @@ def embed(folder: str, precision: str, *network: str) -> dict[str, float]:
 
 def embed_once(folder: str, *network: str) -> dict[str, float]:
     """A whole program, to be timed from outside: files to a saved array."""
-    extract, files = extractor(network), sorted(map(str, Path(folder).rglob("*.jpg")))
+    extract = extractor(network)
+    files = sorted(map(str, Path(folder).rglob("*.jpg")))
     with tempfile.TemporaryFile() as file:
         np.save(file, torch.cat([extract(files[first : first + 8]) for first in range(0, len(files), 8)]))
     return {}
@@ -125,7 +126,8 @@ def search_once(folder: str, stored: str, *network: str) -> dict[str, float]:
 
 def search(stored: str, count: str) -> dict[str, float]:
     """Queries one at a time, against features in memory."""
-    gallery, start = torch.from_numpy(np.load(stored)), None
+    gallery = torch.from_numpy(np.load(stored))
+    start = None
     for row in range(-1, int(count)):
         _nearest(gallery[row][None], gallery)
         start = start or time.perf_counter()
@@ -144,8 +146,10 @@ def step(batch: str) -> dict[str, float]:
     from torchreid.models.resnet import BasicBlock, ResNet
 
     model = ResNet(100, "triplet", BasicBlock, [2, 2, 2, 2], last_stride=1)
-    optimizer, labels = torchreid.optim.build_optimizer(model), torch.arange(int(batch)) // 4
-    identity, triplet = torchreid.losses.CrossEntropyLoss(100, use_gpu=False), torchreid.losses.TripletLoss()
+    optimizer = torchreid.optim.build_optimizer(model)
+    labels = torch.arange(int(batch)) // 4
+    identity = torchreid.losses.CrossEntropyLoss(100, use_gpu=False)
+    triplet = torchreid.losses.TripletLoss()
     stamps = []
     for _ in range(4):
         logits, features = model(torch.rand(int(batch), 3, 128, 64))
@@ -226,7 +230,9 @@ def transformer(folder: str, precision: str, flip_average: str) -> dict[str, flo
         "embeds": len(files) / embed(files),
         "one_image_ms": 1000 * np.median([embed(files[:1]) for _ in range(5)]),
     }
-    optimizer, batch, stamps = torch.optim.AdamW(model.parameters(), fused=True), load(files[:32]), []
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    batch = load(files[:32])
+    stamps = []
     for _ in range(2 if is_emulated else 4):
         optimizer.zero_grad()
         with autocast:
@@ -308,7 +314,8 @@ def _save_with_fast_reid(config_file: str, folder: Path, files: list[str]) -> np
     config = get_cfg()
     config.merge_from_file(config_file)
     config.merge_from_list(["MODEL.DEVICE", "cpu", "MODEL.BACKBONE.PRETRAIN", False, "MODEL.HEADS.NUM_CLASSES", 10])
-    model, prepare = build_model(config), build_transforms(config, is_train=False)
+    model = build_model(config)
+    prepare = build_transforms(config, is_train=False)
     inputs = torch.stack([prepare(Image.open(file)) for file in files])
     targets = torch.zeros(len(files), dtype=torch.long)
     _as_if_trained(
@@ -338,7 +345,8 @@ def osnet(folder: str, onnx_path: str = "") -> dict[str, float]:
         return len(files) / (time.perf_counter() - start)
 
     best = max(map(rate, (4, 4, 8, 32)))
-    example, axes = (torch.zeros(1, 3, 256, 128),), {"images": {0: "batch"}}
+    example = (torch.zeros(1, 3, 256, 128),)
+    axes = {"images": {0: "batch"}}
     torch.onnx.export(extract.model, example, onnx_path, input_names=["images"], dynamic_axes=axes, dynamo=False)
     return {"images_per_second": best}
 

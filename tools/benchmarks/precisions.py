@@ -42,7 +42,8 @@ def main() -> None:
     dataset = load_dataset(DataSettings(str(options.market)))
     engines = {precision: Engine.load(options.model, precision) for precision in ("float32", "bfloat16")}
     with tempfile.TemporaryDirectory() as scratch:
-        path, source = Path(scratch, "embedder.tflite"), engines["float32"]
+        path = Path(scratch, "embedder.tflite")
+        source = engines["float32"]
         write_int8(source.model, path, find_images(options.market / "bounding_box_train"))
         ways: dict[str, Callable] = {name: engine.features for name, engine in engines.items()}
         for name, features in (ways | {"int8": lambda images: int8_features(path, source.size, images)}).items():

@@ -22,14 +22,16 @@ RANKERS = {
 
 
 def measure(path: Path, settings: EvaluationSettings, repeats: int) -> dict[str, float]:
-    sets, result = read_features(path), {}
+    sets = read_features(path)
+    result = {}
     seconds = median_seconds(lambda: result.update(evaluate(*sets, settings)), repeats, 0)
     return result | {"seconds": seconds, "peak_gb": peak_gb()}
 
 
 def write_msmt17_size(path: Path) -> None:
     rng = np.random.default_rng(0)
-    centres, sides = clusters.centres(rng, 3060), []
+    centres = clusters.centres(rng, 3060)
+    sides = []
     for count in (11_659, 82_161):
         people = rng.integers(len(centres), size=count)
         sides.append(

@@ -30,10 +30,12 @@ def main() -> None:
     options = parser.parse_args()
     arguments = Arguments(train.FLAGS)
     arguments.parse(["--flagfile=configs/market1501/gsrw_r18_cpu.cfg", f"--data={options.market}"])
-    recipe, strategy = train.read_recipe(arguments), Cluster().strategy
+    recipe = train.read_recipe(arguments)
+    strategy = Cluster().strategy
     records = load_dataset(recipe.data).train
     sampler = IdentitySampler(records.identities, records.cameras, 16, 4)
-    batches, numbers = IdentityBatches(training_crops(records, (128, 64)), sampler), itertools.count()
+    batches = IdentityBatches(training_crops(records, (128, 64)), sampler)
+    numbers = itertools.count()
     for precision in dict.fromkeys([choose_precision(), "float32"]):
         with strategy.scope():
             learner = Learner(initial_model(recipe, precision), recipe, batches, {"adamw": FusedAdamW})

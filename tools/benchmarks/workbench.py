@@ -27,7 +27,10 @@ class Workbench:
     """The model runs without flip averaging, which the peer lacks."""
 
     def __init__(self, scratch: Path, model: str, peer: str | None) -> None:
-        self.scratch, self.model, self._peer, self._names = scratch, scratch / "model", peer, itertools.count()
+        self.scratch = scratch
+        self.model = scratch / "model"
+        self._peer = peer
+        self._names = itertools.count()
         source = load_model(model)
         source.settings = settings = source.settings.replace(flip_average=False)
         self.model.mkdir()
@@ -70,7 +73,8 @@ class Workbench:
         """A sixth of the images are queries."""
         path = self.scratch / f"features_{size}.npz"
         if not path.exists():
-            rng, people = np.random.default_rng(1), np.arange(size) % (size // 12)
+            rng = np.random.default_rng(1)
+            people = np.arange(size) % (size // 12)
             features = clusters.pictures(rng, clusters.centres(rng, size // 12)[people], 1.3)
             images = LabelledFeatures(features, people, rng.integers(6, size=size))
             write_features(path, images.take(np.arange(size // 6)), images.take(np.arange(size // 6, size)))

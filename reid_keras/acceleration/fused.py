@@ -1,4 +1,4 @@
-"""A faster twin of a Functional model, which reads and updates the original's own variables."""
+"""A Functional model with fused kernels, for training. It reads and updates the original's own variables."""
 
 import keras
 import tensorflow as tf
@@ -51,7 +51,7 @@ class _ResizeByProducts(StandIn):
         return tf.einsum("bywc,xw->byxc", tf.einsum("yh,bhwc->bywc", rows, pixels), columns)
 
 
-def faster_twin(model: keras.Model, direct: bool = False) -> keras.Model:
+def fused_model(model: keras.Model, direct: bool = False) -> keras.Model:
     """With `direct`, or on a GPU, its convolutions stay as they are."""
 
     def faster(layer: keras.Layer, inputs: KerasTensor) -> KerasTensor | None:
