@@ -39,6 +39,7 @@ class Preset:
 
 _RESEARCH_ONLY = "Research only, as its training data is; no commercial use."
 _ZEN_3 = "two Zen 3 cores, float32"
+_SHARED_ZEN_5 = "two shared Zen 5 cores, bfloat16"
 
 _PRESETS = (
     Preset(
@@ -59,6 +60,25 @@ _PRESETS = (
         },
         images_per_second=31.6,
         hardware=_ZEN_3,
+    ),
+    Preset(
+        name="gsrw_fast_general",
+        summary="GSRW on MobileNetV3 at 192 x 96, distilled from gsrw_vits_general. It is for speed on a CPU.",
+        recipe="configs/general/gsrw_fast.cfg",
+        data="Market-1501, and 835 people of CUHK03",
+        terms=_RESEARCH_ONLY,
+        size=7_905_494,
+        sha256="2145b3972257d2f0a32a8d1d61ab14b6b6b11bf3a50b7e90aa31641951bab725",
+        scores={
+            "CUHK01 rank-1, unseen": 50.8,
+            "GRID rank-1, unseen": 31.4,
+            "PRID2011 rank-1, unseen": 35.1,
+            "VIPeR rank-1, used to choose settings": 32.7,
+            "Market-1501 mAP": 75.4,
+            "Market-1501 top-1": 88.7,
+        },
+        images_per_second=278,
+        hardware=_SHARED_ZEN_5,
     ),
     Preset(
         name="gsrw_r18_market1501",
