@@ -3,6 +3,7 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+import gc
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,9 @@ from reid_keras.cli.main import run_command
 from reid_keras.settings.backbones import BACKBONES
 
 ROOT = Path(__file__).parent.parent
+
+# Tracing a graph makes millions of objects. By default the collector would sweep all of TensorFlow's again and again.
+gc.set_threshold(100_000, 20, 20)
 
 
 @pytest.fixture
@@ -127,6 +131,25 @@ def shallow_transformers(monkeypatch):
     for record in BACKBONES.values():
         if record.has_tokens:
             monkeypatch.setitem(record.arguments, "depth", 3)
+
+
+# These differ from others only in their width or depth.
+ALIKE = {"resnet34", "resnet101", "dinov2_base"}
+ALIKE |= {f"osnet{form}_{width}" for form in ("", "_ain") for width in ("x1_0", "x0_75", "x0_5")}
+
+
+@pytest.fixture(params=[name for name in BACKBONES if name not in ALIKE])
+def shallow_backbone(request, monkeypatch, shallow_transformers):
+    """The name of each kind of network, which lacks the blocks that only repeat others."""
+    from reid_keras.backbones import caffe, mobilenet, osnet, resnet
+
+    for depth in resnet.BLOCKS:
+        monkeypatch.setitem(resnet.BLOCKS, depth, (2, 1, 1, 1))
+    monkeypatch.setattr(osnet, "_STREAMS", "ab")
+    monkeypatch.setattr(caffe, "_INCEPTION", {name: caffe._INCEPTION[name] for name in ("3a", "3b", "4a", "5b")})
+    stages = [stage._replace(expanded=stage.expanded[:1]) for stage in mobilenet._STAGES]
+    monkeypatch.setattr(mobilenet, "_STAGES", (*stages[:-1], mobilenet._STAGES[-1]))
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Every record in the table of backbones goes through training, saving and every export."""
+"""Every kind of network in the table of backbones goes through training, saving and every export."""
 
 import dataclasses
 
@@ -25,14 +25,12 @@ from reid_keras.training.cluster import Cluster
 from reid_keras.training.learner import Learner
 from reid_keras.training.step import compile_step
 
-# These differ from others only in their width or depth. test_conversion builds each of them.
-ALIKE = {"resnet101", "osnet_x1_0", "osnet_x0_75", "osnet_x0_5", "osnet_ain_x1_0", "osnet_ain_x0_75", "osnet_ain_x0_5"}
 # AlexNet and GoogLeNet are built of the same parts, so one of them stands for the variant.
 VARIANTS = {"alexnet": "batch_norm"}
 
 
-@pytest.mark.parametrize("name", [name for name in BACKBONES if name not in ALIKE])
-def test_a_backbone_trains_saves_and_exports(name, tiny_dataset, tmp_path, shallow_transformers):
+def test_a_backbone_trains_saves_and_exports(shallow_backbone, tiny_dataset, tmp_path):
+    name = shallow_backbone
     record = BACKBONES[name]
     size = (42, 42) if record.has_tokens else (48, 32)
     flags = [f"--backbone={name}", f"--height={size[0]}", f"--width={size[1]}"]

@@ -98,8 +98,8 @@ def test_the_check_finds_what_it_is_for():
     assert {each.split()[0] for each in without_kernels(function)} >= {"VarHandleOp", "ScaleAndTranslate"}
 
 
-@pytest.mark.parametrize("name", BACKBONES)
-def test_a_backbones_step_embedder_and_signatures_have_gpu_kernels(name):
+def test_a_backbones_step_embedder_and_signatures_have_gpu_kernels(shallow_backbone):
+    name = shallow_backbone
     flags = ["--height=42", "--width=42", "--token_drop=0.3"] if BACKBONES[name].has_tokens else ["--height=64"]
     recipe = recipe_of(f"--backbone={name}", *flags, "--colour_jitter=0.2", "--low_resolution_probability=0.2")
     learner, step = traced_step(recipe, "bfloat16")

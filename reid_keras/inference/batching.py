@@ -15,9 +15,17 @@ _TILE_VALUES = 2**22
 
 
 def features_in_batches(
-    run: Callable[[slice], np.ndarray], shape: tuple[int, int], batch_size: int, threads: int, progress: str
+    run: Callable[[slice], np.ndarray],
+    shape: tuple[int, int],
+    batch_size: int,
+    threads: int,
+    progress: str,
+    first_alone: bool = False,
 ) -> np.ndarray:
-    """The leading columns of `run(rows)` for every batch. `progress` labels a progress bar, if there is to be one."""
+    """The leading columns of `run(rows)` for every batch. `progress` labels a progress bar, if there is to be one.
+
+    With `first_alone`, no batch starts until the first is done, so that a graph is optimized only once.
+    """
     features = np.empty(shape, np.float32)
     starts = range(0, len(features), batch_size)
 
@@ -26,8 +34,8 @@ def features_in_batches(
         features[rows] = run(rows)[:, : shape[1]]
         return len(features[rows])
 
-    # One batch goes first and alone, so that a graph is optimized only once.
-    counts = itertools.chain(map(fill, starts[:1]), prefetched(fill, starts[1:], threads))
+    alone = int(first_alone or len(starts) == 1)
+    counts = itertools.chain(map(fill, starts[:alone]), prefetched(fill, starts[alone:], threads))
     with tqdm(total=len(features), desc=progress, unit="img", leave=False, disable=None if progress else True) as bar:
         for count in counts:
             bar.update(count)

@@ -106,7 +106,8 @@ class Engine(Extractor):
             return network(pixels).numpy()
 
         width = self.feature_size if whole else self.embedding_size
-        return features_in_batches(run, (len(images), width), self.batch_size, _BATCHES_AT_ONCE, progress)
+        shape = (len(images), width)
+        return features_in_batches(run, shape, self.batch_size, _BATCHES_AT_ONCE, progress, first_alone=True)
 
     def affinities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The model's logits [batch, K, n, m]."""

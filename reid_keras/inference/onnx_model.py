@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = "reid_keras"
 
 # Each core takes a small batch of its own, which beats sharing each layer among the cores.
-_BATCH_PIXELS = 4 * 128 * 64
+_BATCH_PIXELS = 4 * 192 * 96
 _MAX_THREADS = 16
 
 
@@ -68,7 +68,9 @@ class OnnxModel(Extractor):
     def features(
         self, images: Encoded, progress: str = "", whole: bool = True, inspect: Inspector | None = None
     ) -> np.ndarray:
-        batch_size = max(1, _BATCH_PIXELS // (self.size[0] * self.size[1]))
+        threads = min(_usable_cores(), _MAX_THREADS)
+        largest = _BATCH_PIXELS // (self.size[0] * self.size[1])
+        batch_size = max(1, min(largest, len(images) // threads))
 
         def run(rows: slice) -> np.ndarray:
             pixels = decode_with_pillow(images[rows], self.size, self._resizing)
@@ -77,7 +79,6 @@ class OnnxModel(Extractor):
             return self._session.run([self._output], {"images": self._form.apply(pixels)})[0]
 
         width = self.feature_size if whole else self.embedding_size
-        threads = min(_usable_cores(), _MAX_THREADS)
         return features_in_batches(run, (len(images), width), batch_size, threads, progress)
 
     def undecodable(self, images: Encoded) -> np.ndarray:

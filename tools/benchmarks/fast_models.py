@@ -35,7 +35,7 @@ def main() -> None:
         write_onnx(load_model(options.model), ours)
         write_onnx(load_model(options.model), small, int8_crops=pictures)
         print("torchreid, from files:", ask_peer(options.peer, "osnet", options.images, theirs))
-        for name in ("gsrw_vits_general", "gsrw_r18_market1501"):
+        for name in ("gsrw_vits_general", "gsrw_r18_market1501", "dcsl_googlenet_general"):
             print(f"{name}, from files: {files_per_second(name, files[:64]):.0f}", flush=True)
         for name, model in (("TensorFlow", options.model), ("ONNX", ours), ("ONNX int8", small)):
             print(f"Ours in {name}, from files: {files_per_second(model, files):.0f}", flush=True)

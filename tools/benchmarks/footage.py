@@ -23,7 +23,7 @@ def seconds_for_every_box(recording: Recording, model: Extractor) -> float:
     numbers = np.unique(boxes.frames)
     numbers = numbers[:: max(1, len(numbers) // _TIMED_FRAMES)]
     start = time.perf_counter()
-    for number, frame in zip(numbers, open_footage(recording.footage).frames(numbers), strict=True):
+    for number, frame in zip(numbers, open_footage(recording.footage).frames(numbers.tolist()), strict=True):
         model.embed_boxes(frame, boxes.corners[boxes.frames == number], "rgb")
     return (time.perf_counter() - start) * len(boxes) / np.isin(boxes.frames, numbers).sum()
 

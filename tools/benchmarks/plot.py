@@ -5,6 +5,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
+from reid_keras.zoo import PRESETS
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -16,7 +18,7 @@ def main() -> None:
     for line in table.splitlines()[2:]:
         model, runtime, speed, score = (cell.strip(" `") for cell in line.split("|")[1:5])
         axes.scatter(
-            float(speed), float(score), marker="o" if model.startswith("gsrw") else "s", label=f"{model}, {runtime}"
+            float(speed), float(score), marker="o" if model in PRESETS else "s", label=f"{model}, {runtime}"
         )
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.grid(alpha=0.3, which="both")
