@@ -71,10 +71,10 @@ class SlimHead(CorrespondenceHead):
             a, b = (self._by_place(rows[..., start : start + places * self.channels], places) for rows in (left, right))
             cosines = ops.reshape(ops.matmul(a, ops.swapaxes(b, 1, 2)), (-1, places, n, places, m))
             cosines = cosines - ((cost + ops.transpose(cost)) / 2)[:, None, :, None]
-            # As poolings, whose gradient is several times faster than that of `ops.max`.
+            # As poolings, whose gradient is several times faster than that of `ops.max`. JAX needs the strides.
             grid = ops.reshape(cosines, (-1, places, n * places, m))
-            of_left = ops.reshape(ops.max_pool(grid, (1, places)), (-1, places, n, m))
-            of_right = ops.reshape(ops.max_pool(grid, (places, 1)), (-1, n, places, m))
+            of_left = ops.reshape(ops.max_pool(grid, (1, places), (1, places)), (-1, places, n, m))
+            of_right = ops.reshape(ops.max_pool(grid, (places, 1), (places, 1)), (-1, n, places, m))
             best.append((ops.transpose(of_left, (0, 2, 3, 1)), ops.swapaxes(of_right, 2, 3)))
             start += places * self.channels
         return best

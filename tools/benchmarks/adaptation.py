@@ -12,6 +12,7 @@ from reid_keras.data.records import Dataset, Records
 from reid_keras.data.sources import load_dataset
 from reid_keras.inference.scoring import embed_test_set, score_features
 from reid_keras.settings import DataSettings, EvaluationSettings
+from reid_keras.settings.backbones import BACKBONES
 from reid_keras.zoo import DEFAULT_PRESET
 
 VARIANTS = ("all", "one_camera", "cameras_unnamed", "50_pictures", "nobody_twice")
@@ -45,7 +46,8 @@ def main() -> None:
     parser.add_argument("--variants", nargs="+", default=["all"], choices=VARIANTS)
     options = parser.parse_args()
     dataset = load_dataset(DataSettings(options.data, options.protocol))
-    print(f"{dataset.protocol} before: {scores(options.model, dataset)}", flush=True)
+    if options.model not in BACKBONES:
+        print(f"{dataset.protocol} before: {scores(options.model, dataset)}", flush=True)
     for variant in options.variants:
         pictures = site_pictures(dataset.train, variant)
         start = time.perf_counter()

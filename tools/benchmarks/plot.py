@@ -17,9 +17,7 @@ def main() -> None:
     axes = figure.add_subplot(xscale="log", xlabel="Images a second, from JPEG files", ylabel="Market-1501 mAP")
     for line in table.splitlines()[2:]:
         model, runtime, speed, score = (cell.strip(" `") for cell in line.split("|")[1:5])
-        axes.scatter(
-            float(speed), float(score), marker="o" if model in PRESETS else "s", label=f"{model}, {runtime}"
-        )
+        axes.scatter(float(speed), float(score), marker="o" if model in PRESETS else "s", label=f"{model}, {runtime}")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.grid(alpha=0.3, which="both")
     axes.legend(fontsize="small")
