@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -13,6 +14,7 @@ from reid_keras.adaptation import pipeline, rounds
 from reid_keras.adaptation.folding import foldable
 from reid_keras.adaptation.site_pictures import SitePictures
 from reid_keras.clustering.constraints import Constraints
+from reid_keras.clustering.people import People
 from reid_keras.clustering.site_fit import SiteFit
 from reid_keras.data.decoding import decode_batch
 from reid_keras.data.pictures import Picture
@@ -23,7 +25,7 @@ from reid_keras.gallery import Gallery
 from reid_keras.inference.engine import Engine
 from reid_keras.models import build_model
 from reid_keras.runs import Run
-from reid_keras.settings import ModelSettings
+from reid_keras.settings import AdaptSettings, ModelSettings
 from reid_keras.vectors import unit
 
 
@@ -173,6 +175,29 @@ print(reid_keras.adapt(pictures, "run", model=sys.argv[2], epochs=2, epochs_per_
     printed = fresh_python(code, site[0], trained_run)
     assert printed.count("on 2 CPUs") == 2
     assert "'verdict': 'trained'" in printed
+
+
+def pictures_to_train_on(rng, cosine, cameras=("",), stands_out=True, from_backbone=False):
+    """Of 100 clusters of two pictures, which are about that much alike."""
+    labels = np.arange(200) // 2
+    embeddings = unit(
+        cosine**0.5 * rng.normal(size=(100, 256))[labels] + (1 - cosine) ** 0.5 * rng.normal(size=(200, 256))
+    )
+    site = SitePictures(None, Constraints.of(np.resize(cameras, 200)))
+    fit = dataclasses.replace(SiteFit.fit(embeddings, site.constraints), people=People(labels, 1.0, stands_out))
+    return np.count_nonzero(rounds.Round.plan(0, site, embeddings, fit, from_backbone).labels >= 0)
+
+
+def test_clusters_of_near_copies_are_trained_on_only_if_they_span_cameras(rng):
+    assert pictures_to_train_on(rng, cosine=0.5) == 140
+    assert pictures_to_train_on(rng, cosine=0.85) == 0
+    assert pictures_to_train_on(rng, cosine=0.85, cameras=("gate", "hall")) == 140
+
+
+def test_a_bare_backbone_trains_longer_and_before_any_people_stand_out(rng):
+    assert pictures_to_train_on(rng, cosine=0.85, stands_out=False) == 0
+    assert pictures_to_train_on(rng, cosine=0.85, stands_out=False, from_backbone=True) == 200
+    assert AdaptSettings(model="resnet18").epochs > AdaptSettings().epochs > AdaptSettings(epochs=0).epochs
 
 
 def test_harmful_training_is_undone(named_site, quick_adapt, trained_run, tmp_path, monkeypatch, rng):

@@ -86,7 +86,7 @@ def adapt(
     with exhaustion_explained(run):
         keras.utils.set_random_seed(settings.seed)
         with cluster.strategy.scope():
-            model = _starting_model(settings.model, choose_precision(machine.precision))
+            model = _starting_model(settings, choose_precision(machine.precision))
         site = SitePictures.load(pictures, Spool(Path(machine.cache_dir).expanduser()))
         with claimed(run, settings):
             site, embeddings = _embedded(model, site if settings.use_names else site.without_names())
@@ -94,8 +94,9 @@ def adapt(
             return _finish(model, site, outcome, run)
 
 
-def _starting_model(name: str, precision: str) -> ReidModel:
-    if name in BACKBONES and not Path(name).exists():
+def _starting_model(settings: AdaptSettings, precision: str) -> ReidModel:
+    name = settings.model
+    if settings.starts_from_backbone:
         height, width = _BACKBONE_SIZE[BACKBONES[name].has_tokens]
         return initial_model(
             Recipe(model=ModelSettings(backbone=name, height=height, width=width, whiten=True)), precision
@@ -131,9 +132,10 @@ def _learn(training: SelfTraining, embeddings: np.ndarray) -> Outcome:
     held_out = site.take(is_held_out)
     labels = np.unique(fit.people.labels[~is_held_out], return_inverse=True)[1]
     kept_fit = dataclasses.replace(fit, people=fit.people._replace(labels=labels))
-    first = Round.plan(0, kept, embeddings[~is_held_out], kept_fit) if len(kept) else None
+    from_backbone = training.settings.starts_from_backbone
+    first = Round.plan(0, kept, embeddings[~is_held_out], kept_fit, from_backbone) if len(kept) else None
     if not (first and first.is_worth_training):
-        found = "Too few clusters are clear" if fit.people.is_beyond_chance else "No people stand out"
+        found = "Too few clusters clearly join two views" if fit.people.is_beyond_chance else "No people stand out"
         return untrained(f"{found}: there is too little structure to train on, which takes {MIN_CLUSTERS} clusters.")
 
     weights = model.get_weights()

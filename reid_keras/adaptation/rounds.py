@@ -19,7 +19,7 @@ from reid_keras.training.assembly import make_batches, make_learner
 from reid_keras.training.averaging import average_with_start
 from reid_keras.training.cluster import Cluster
 from reid_keras.training.stages import fit_learner
-from reid_keras.vectors import person_means, unit
+from reid_keras.vectors import group_sums, person_means, unit
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ MIN_CLUSTERS = 50
 
 # Of the clusters that could be trained on, the clearest this share are. It was chosen on VIPeR.
 _TRUSTED_SHARE = 0.7
+# The usual cosine within a cluster is at most 0.57 on VIPeR, i-LIDS and 3DPeS, whose clusters hold several views.
+_ONE_VIEW_COSINE = 0.7
 
 
 class Round(NamedTuple):
@@ -44,8 +46,14 @@ class Round(NamedTuple):
     prototypes: np.ndarray
 
     @classmethod
-    def plan(cls, number: int, site: SitePictures, embeddings: np.ndarray, fit: SiteFit) -> "Round":
-        """Trusts the named clusters, and the clearest of those that span cameras, if there are several."""
+    def plan(
+        cls, number: int, site: SitePictures, embeddings: np.ndarray, fit: SiteFit, from_backbone: bool
+    ) -> "Round":
+        """Trusts the named clusters, and the clearest of those that span cameras, if there are several.
+
+        A bare backbone finds little but near copies, and has no accuracy to lose. It trains on every cluster until
+        the people stand out.
+        """
         labels = fit.people.labels
         constraints = site.constraints
         sizes = np.bincount(labels)
@@ -53,12 +61,16 @@ class Round(NamedTuple):
         is_trusted = (sizes > 1) & fit.people.is_beyond_chance
         if len(np.unique(constraints.cameras)) > 1:
             is_trusted &= constraints.camera_codes(labels) < 0
+        elif number == 0 and not from_backbone and is_trusted.any():
+            # Training on single views would teach the network that a person's other view is someone else.
+            cosines = _mean_cosines(fit.means.remove(embeddings, constraints.cameras), labels)
+            is_trusted &= np.median(cosines[is_trusted]) < _ONE_VIEW_COSINE
         if is_trusted.any():
             is_trusted &= margins >= np.quantile(margins[is_trusted], 1 - _TRUSTED_SHARE)
         is_named = np.bincount(labels, constraints.people != "") > 0
         is_trained = ((is_trusted | is_named) & (sizes > 1))[labels]
         if not fit.people.is_beyond_chance:
-            is_trained &= constraints.people != ""
+            is_trained = (sizes > 1)[labels] if from_backbone else is_trained & (constraints.people != "")
         numbered = np.full(len(labels), -1)
         numbered[is_trained] = np.unique(labels[is_trained], return_inverse=True)[1]
         return cls(number, numbered, unit(person_means(embeddings[is_trained], numbered[is_trained])))
@@ -66,6 +78,13 @@ class Round(NamedTuple):
     @property
     def is_worth_training(self) -> bool:
         return len(self.prototypes) >= MIN_CLUSTERS
+
+
+def _mean_cosines(embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each cluster of unit vectors, the mean cosine of its pairs."""
+    sizes = np.bincount(labels)
+    over_pairs = np.square(group_sums(embeddings, labels)).sum(axis=1) - sizes
+    return over_pairs / np.maximum(sizes * (sizes - 1), 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +108,7 @@ class SelfTraining:
                 break
             embeddings = average_with_start(self.model, start, 0, self.site.records.images)
             fit = SiteFit.fit(embeddings, self.site.constraints)
-            following = Round.plan(current.number + 1, self.site, embeddings, fit)
+            following = Round.plan(current.number + 1, self.site, embeddings, fit, self.settings.starts_from_backbone)
             if not following.is_worth_training:
                 log.warning("Too few clusters are left to train on, so the training ends here.")
                 break

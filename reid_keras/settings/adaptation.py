@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 from reid_keras.settings.backbones import BACKBONES
 from reid_keras.settings.model import ModelSettings
@@ -15,6 +16,10 @@ from reid_keras.zoo import DEFAULT_PRESET
 _TRANSFORMER_RATE = 6e-5
 _CONVOLUTIONAL_RATE = 3e-4
 _HEAD_RATE = 5e-4
+_EPOCHS = 6
+# A bare backbone has everything to learn.
+_BACKBONE_EPOCHS = 24
+_BACKBONE_RATE_FACTOR = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +33,18 @@ class AdaptSettings(Settings):
     model: str = option(DEFAULT_PRESET, "The run or preset to start from; or a backbone's name, for its own weights.")
     name_pattern: str = option("", NAME_PATTERN_HELP)
     use_names: bool = option(True, "Trust the people's names that some of the pictures have.")
-    epochs: int = option(6, "Passes over the clustered pictures; 0 fits only the site model, in seconds.", low=0)
+    epochs: int | None = option(
+        None,
+        f"Passes over the clustered pictures: by default {_EPOCHS}, or {_BACKBONE_EPOCHS} from a backbone. "
+        "0 fits only the site model, in seconds.",
+        low=0,
+    )
     epochs_per_round: int = option(2, "Epochs from one clustering to the next.", low=1)
     learning_rate: float = option(
-        0.0, f"Peak rate; 0 takes {_TRANSFORMER_RATE} for a transformer, or else {_CONVOLUTIONAL_RATE}.", low=0
+        0.0,
+        f"Peak rate; 0 takes {_TRANSFORMER_RATE} for a transformer, or else {_CONVOLUTIONAL_RATE}, "
+        f"and {_BACKBONE_RATE_FACTOR} times that from a backbone.",
+        low=0,
     )
     people_per_batch: int = option(16, "P, the clusters in a batch.", low=2)
     images_per_person: int = option(2, "Pictures of each cluster in a batch.", low=2)
@@ -40,19 +53,29 @@ class AdaptSettings(Settings):
     )
     seed: int = option(0, "Seed of the batches and augmentation.", low=0, high=2**30)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.epochs is None:
+            object.__setattr__(self, "epochs", _BACKBONE_EPOCHS if self.starts_from_backbone else _EPOCHS)
+
+    @property
+    def starts_from_backbone(self) -> bool:
+        return self.model in BACKBONES and not Path(self.model).exists()
+
     def flag_values(self) -> dict[str, object]:
         return dataclasses.asdict(self)
 
     def round_lengths(self) -> list[int]:
         """The epochs of each round."""
-        starts = range(0, self.epochs, self.epochs_per_round)
-        return [min(self.epochs_per_round, self.epochs - start) for start in starts]
+        epochs = self.epochs or 0
+        return [min(self.epochs_per_round, epochs - start) for start in range(0, epochs, self.epochs_per_round)]
 
     def round_recipe(self, model: ModelSettings, number: int) -> Recipe:
         """How the round `number`, counted from 0, trains a model of those settings."""
         is_transformer = BACKBONES[model.backbone].has_tokens
         drops_tokens = is_transformer and model.architecture == "gsrw"
-        rate = self.learning_rate or (_TRANSFORMER_RATE if is_transformer else _CONVOLUTIONAL_RATE)
+        usual_rate = _TRANSFORMER_RATE if is_transformer else _CONVOLUTIONAL_RATE
+        rate = self.learning_rate or usual_rate * (_BACKBONE_RATE_FACTOR if self.starts_from_backbone else 1)
         augmentation = AugmentationSettings(
             zoom=0.1, erase_probability=0.3, colour_jitter=0.2, token_drop=0.43 if drops_tokens else 0
         )

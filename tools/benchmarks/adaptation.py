@@ -1,6 +1,7 @@
 """Adapts on a benchmark's training pictures without their names, and scores its test people before and after."""
 
 import argparse
+import logging
 import time
 from pathlib import Path
 
@@ -45,6 +46,8 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_PRESET)
     parser.add_argument("--variants", nargs="+", default=["all"], choices=VARIANTS)
     options = parser.parse_args()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("reid_keras").setLevel(logging.INFO)
     dataset = load_dataset(DataSettings(options.data, options.protocol))
     if options.model not in BACKBONES:
         print(f"{dataset.protocol} before: {scores(options.model, dataset)}", flush=True)

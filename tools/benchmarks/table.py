@@ -21,7 +21,9 @@ class Row:
 
 
 def print_table(rows: Iterable[Row]) -> None:
-    print("| Feature | Interface | Sizes | Ours, s | Baseline | Baseline, s | Speed-up | Limit, s |\n" + "|---" * 8 + "|")
+    print(
+        "| Feature | Interface | Sizes | Ours, s | Baseline | Baseline, s | Speed-up | Limit, s |\n" + "|---" * 8 + "|"
+    )
     for row in rows:
         sizes = [row.small, 10 * row.small] if row.small else [1]
         # In turns, so that both meet the same machine.
