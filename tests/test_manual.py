@@ -65,8 +65,8 @@ def workplace(tmp_path, monkeypatch, trained_run, cache, rng):
             (tmp_path / folder / f"{shot}.jpg").write_bytes(draw_pedestrian(person, shot, 0))
     for name, person in (("someone", 900), ("other", 901)):
         (tmp_path / f"{name}.jpg").write_bytes(draw_pedestrian(person, 3, 1))
-    for camera in ("gate", "hall"):
-        layouts.write_footage(tmp_path / "footage", camera, {n: (900 + n, 1, 40, n) for n in range(4)})
+    for camera, first_person in (("gate", 900), ("hall", 902)):
+        layouts.write_footage(tmp_path / "footage", camera, {n: (first_person + n, 1, 40, n) for n in range(4)})
     # Reading PyTorch's files has a test of its own.
     monkeypatch.setattr(
         "reid_keras.cli.convert.read_checkpoint", lambda _: layouts.torch_tensors(build_backbone("resnet18"))
@@ -121,7 +121,7 @@ def test_the_docstrings_examples_run(workplace, monkeypatch, unexported):
     monkeypatch.setattr(reid_keras, "load", functools.cache(functools.partial(load_small_model, reid_keras.load)))
     model = reid_keras.load()
     with Gallery.create("people", "runs/market") as gallery:
-        gallery.add("photos", camera="gate")
+        gallery.add("photos", camera="gate", time="2027-01-04 09:00", metadata={"shop": "north"})
     examples = list(docstring_examples())
     assert len(examples) > 40
     for number, (module, example) in enumerate(examples):
