@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="A new folder, for a run of each variant.")
     parser.add_argument("--protocol", default="")
     parser.add_argument("--model", default=DEFAULT_PRESET)
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--variants", nargs="+", default=["all"], choices=VARIANTS)
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
@@ -54,8 +55,8 @@ def main() -> None:
     for variant in options.variants:
         pictures = site_pictures(dataset.train, variant)
         start = time.perf_counter()
-        summary = reid_keras.adapt(pictures, options.output / variant, model=options.model)["adaptation"]
-        print(f"{variant}: {time.perf_counter() - start:.0f} s, {summary}", flush=True)
+        metrics = reid_keras.adapt(pictures, options.output / variant, model=options.model, epochs=options.epochs)
+        print(f"{variant}: {time.perf_counter() - start:.0f} s, {metrics['adaptation']}", flush=True)
         print(f"{variant}: {scores(options.output / variant, dataset)}", flush=True)
 
 

@@ -1,15 +1,20 @@
-"""Wall time and peak memory of adapt, link and moving a gallery, on generated crops and on ten times as many."""
+"""Wall time and peak memory of adapt, link and moving a gallery, on generated input and on ten times as much."""
 
 import argparse
 import csv
+import io
 import tempfile
 from pathlib import Path
+
+import av
+from PIL import Image
 
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 from tools.benchmarks.large_folder import measure
 
 CAMERAS = 2
 PICTURES_A_TRACK = 2
+FRAMES_A_TRACK = 100
 
 
 def write_tracks(folder: Path, size: int) -> Path:
@@ -25,6 +30,25 @@ def write_tracks(folder: Path, size: int) -> Path:
     return folder / "tracks.csv"
 
 
+def write_footage(folder: Path, frames: int) -> Path:
+    """A video in which one person after another walks past, and its boxes. Returns their folder."""
+    folder.mkdir()
+    lines = []
+    with av.open(str(folder / "gate.mp4"), "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=640, height=480)
+        for number in range(frames):
+            track, step = divmod(number, FRAMES_A_TRACK)
+            if not step:
+                person = Image.open(io.BytesIO(draw_pedestrian(track, 0, 0)))
+            frame = Image.new("RGB", (640, 480), "grey")
+            frame.paste(person, (5 * step, 100))
+            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
+            lines.append(f"{number + 1},{track},{5 * step},100,{person.width},{person.height}")
+        container.mux(stream.encode(None))
+    (folder / "gate.txt").write_text("\n".join(lines))
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="gsrw_fast_general")
@@ -35,7 +59,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             tracks = write_tracks(Path(scratch), size)
             gallery = f"--gallery={scratch}/gallery"
-            print(f"{size:,} crops")
+            footage = write_footage(Path(scratch, "footage"), size)
+            print(f"{size:,} crops or frames")
+            print("video in", measure("link", model, f"--tracks={footage}", f"--output={scratch}/of_video.csv"))
             print(measure("adapt", model, f"--images={tracks}", f"--output_dir={scratch}/run", "--epochs=0"))
             print(measure("link", model, f"--tracks={tracks}", f"--output={scratch}/people.csv"))
             print(measure("index", model, f"--images={tracks}", gallery))
