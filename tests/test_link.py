@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import layouts
@@ -205,6 +206,10 @@ def test_footage_goes_through_a_features_file_into_a_gallery(footage, trained_ru
     assert {(each["camera"], each["track"]) for each in stored} == set(PEOPLE)
     assert all(each["name"].startswith("picture ") and each["metadata"]["frame"] for each in stored)
     assert "is footage" in refusal("search", gallery, f"--query={footage}")
+    (tmp_path / "query.jpg").write_bytes(draw_pedestrian(1, 0, 0))
+    printed = command("search", gallery, f"--query={tmp_path}/query.jpg", f"--report={tmp_path}/found.html")
+    for text in (printed, (tmp_path / "found.html").read_text()):
+        assert re.search(r"camera \w+, track \d+, frame \d+", text)
 
 
 def test_a_list_file_beside_a_folder_of_crops_is_no_footage(tmp_path):

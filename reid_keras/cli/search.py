@@ -96,6 +96,6 @@ def _print_result(query: str, result: SearchResult) -> None:
 
 
 def _described(hit: Hit) -> str:
-    known = [hit.person, hit.camera and f"camera {hit.camera}", time_text(hit.time), hit.flaw]
+    known = [hit.person, hit.place, time_text(hit.time), hit.flaw]
     labels = ", ".join(map(printable, filter(None, known)))
     return printable(hit.name) + (f"  ({labels})" if labels else "")

@@ -4,7 +4,7 @@ import numpy as np
 
 BLANK = "blank"
 NOISE = "only noise"
-FRAME = "a whole frame, not a crop of one person"
+WHOLE_FRAME = "a whole frame, not a crop of one person"
 
 # In levels from 0 to 255.
 _MIN_CONTRAST = 2.0
@@ -31,7 +31,7 @@ def find_flaws(pixels: np.ndarray, sizes: list[tuple[int, int]]) -> list[str]:
         elif own_structure < _MIN_STRUCTURE * own_contrast:
             flaws.append(NOISE)
         elif own_width >= max(_MIN_FRAME_WIDTH, _MIN_FRAME_ASPECT * own_height):
-            flaws.append(FRAME)
+            flaws.append(WHOLE_FRAME)
         else:
             flaws.append("")
     return flaws

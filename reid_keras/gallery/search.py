@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reid_keras.data.tracks.choosing import FRAME
 from reid_keras.gallery.entry import Entry
 from reid_keras.gallery.site import GallerySite
 from reid_keras.ranking.shortlist import Head
@@ -36,6 +37,12 @@ class Hit:
     track: str
     metadata: Mapping[str, str]
     flaw: str
+
+    @property
+    def place(self) -> str:
+        """Its camera, track and frame in words, as far as they are known. A crop of footage has no file to go by."""
+        known = {"camera": self.camera, "track": self.track, FRAME: self.metadata.get(FRAME, "")}
+        return ", ".join(f"{kind} {value}" for kind, value in known.items() if value)
 
 
 @dataclasses.dataclass(frozen=True)

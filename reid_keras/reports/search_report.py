@@ -32,12 +32,17 @@ def write_search_report(
         own = [Figure(thumbnail(read_image(name)), Path(name).name, name) for name in query]
         people = [
             Figure(
-                stored(hit.name), f"{hit.score:.2f} {hit.person}", hit.name, hit.match, _MARKS[hit.match] or f"{rank}."
+                stored(hit.name),
+                f"{hit.score:.2f} {hit.person or hit.place}",
+                hit.name,
+                hit.match,
+                _MARKS[hit.match] or f"{rank}.",
             )
             for rank, hit in enumerate(result.people, 1)
         ]
         pictures = [
-            Figure(stored(hit.name), hit.person, hit.name, None, f"{rank}.") for rank, hit in enumerate(result.hits, 1)
+            Figure(stored(hit.name), hit.person or hit.place, hit.name, None, f"{rank}.")
+            for rank, hit in enumerate(result.hits, 1)
         ]
         strips = [
             Strip("People, each with their best picture and score", own, people),
