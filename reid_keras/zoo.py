@@ -39,7 +39,6 @@ class Preset:
 
 _RESEARCH_ONLY = "Research only, as its training data is; no commercial use."
 _ZEN_3 = "two Zen 3 cores, float32"
-_SHARED_ZEN_5 = "two shared Zen 5 cores, bfloat16"
 
 _PRESETS = (
     Preset(
@@ -77,8 +76,8 @@ _PRESETS = (
             "Market-1501 mAP": 75.4,
             "Market-1501 top-1": 88.7,
         },
-        images_per_second=278,
-        hardware=_SHARED_ZEN_5,
+        images_per_second=314,
+        hardware=_ZEN_3,
     ),
     Preset(
         name="gsrw_r18_market1501",

@@ -43,13 +43,14 @@ def main() -> None:
     parser.add_argument("data", help="A benchmark's folder.")
     parser.add_argument("output", type=Path, help="A new folder, for a run of each variant.")
     parser.add_argument("--protocol", default="")
+    parser.add_argument("--split", type=int)
     parser.add_argument("--model", default=DEFAULT_PRESET)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--variants", nargs="+", default=["all"], choices=VARIANTS)
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("reid_keras").setLevel(logging.INFO)
-    dataset = load_dataset(DataSettings(options.data, options.protocol))
+    dataset = load_dataset(DataSettings(options.data, options.protocol, options.split))
     if options.model not in BACKBONES:
         print(f"{dataset.protocol} before: {scores(options.model, dataset)}", flush=True)
     for variant in options.variants:

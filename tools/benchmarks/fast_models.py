@@ -11,6 +11,7 @@ from reid_keras.data.reader import read_pictures
 from reid_keras.export.onnx_file import write_onnx
 from reid_keras.gallery import Gallery
 from reid_keras.models import load_model
+from reid_keras.zoo import PRESETS
 from tools.benchmarks.timing import PEER_SCRIPT, ask_peer, median_seconds, process_seconds
 
 _LOAD = "import sys, reid_keras; reid_keras.load(sys.argv[1])"
@@ -35,7 +36,7 @@ def main() -> None:
         write_onnx(load_model(options.model), ours)
         write_onnx(load_model(options.model), small, int8_crops=pictures)
         print("torchreid, from files:", ask_peer(options.peer, "osnet", options.images, theirs))
-        for name in ("gsrw_vits_general", "gsrw_r18_market1501", "dcsl_googlenet_general"):
+        for name in sorted(PRESETS.keys() - {options.model}):
             print(f"{name}, from files: {files_per_second(name, files[:64]):.0f}", flush=True)
         for name, model in (("TensorFlow", options.model), ("ONNX", ours), ("ONNX int8", small)):
             print(f"Ours in {name}, from files: {files_per_second(model, files):.0f}", flush=True)

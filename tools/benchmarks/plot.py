@@ -19,6 +19,7 @@ def main() -> None:
         model, runtime, speed, score = (cell.strip(" `") for cell in line.split("|")[1:5])
         axes.scatter(float(speed), float(score), marker="o" if model in PRESETS else "s", label=f"{model}, {runtime}")
     axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(ScalarFormatter())
     axes.grid(alpha=0.3, which="both")
     axes.legend(fontsize="small")
     figure.savefig(DOCS / "accuracy_speed.png", dpi=110)
