@@ -11,7 +11,6 @@ import wrapt
 SERIALIZABLE = {
     "layers": (
         "Augmentation",
-        "Blend",
         "ColourJitter",
         "ConcatenationHead",
         "GroupShuffle",

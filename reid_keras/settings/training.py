@@ -104,9 +104,6 @@ class TrainingSettings(Settings):
     distil: bool = option(False, "Learn --teacher's embedding of each picture instead, and through the whole run.")
     unlabelled: str = option("", "With --distil: a folder, zip file or manifest of more crops, which need no names.")
     unlabelled_per_batch: int = option(16, "Pictures of --unlabelled that join each batch.", low=1)
-    blends_per_batch: int = option(
-        0, "With --distil: made-up people that join each batch. The teacher then runs at every step.", low=0
-    )
     sampled_pictures: int = option(
         8, "Pictures of each person that --init_from, --teacher and --whiten each embed.", low=2
     )
@@ -151,8 +148,6 @@ class TrainingSettings(Settings):
             raise ReidError("--distil needs a trained model to learn from. Give it as --teacher.")
         if self.unlabelled and not self.distil:
             raise ReidError("--unlabelled needs --teacher and --distil. Without those, use the adapt command.")
-        if self.blends_per_batch and not self.distil:
-            raise ReidError("--blends_per_batch needs --teacher and --distil, since nothing else can label a blend.")
         if self.head_learning_rate and not self.learning_rate:
             raise ReidError("--head_learning_rate needs a --learning_rate above 0. To train less, add --frozen_blocks.")
         if 0 < self.holdout_people < MIN_CALIBRATION_PEOPLE:
