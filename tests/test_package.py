@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_a_first_call_later_ones_and_a_batch_agree(photos):
     vectors = np.concatenate([model.embed(file), model.embed(file), model.embed([file] * 3)])
     expected = model.model(np.asarray(Image.open(file))[None])
     assert_allclose(vectors, np.repeat(expected, 5, axis=0), atol=1e-5)
+
+
+def test_no_convolution_of_a_lone_picture_takes_onednns_reference_kernel(photos, fresh_python):
+    code = "import sys, reid_keras; reid_keras.load('gsrw_fast_general', 'float32').embed(sys.argv[1])"
+    printed = fresh_python(code, photos / "p0" / "0.jpg", ONEDNN_VERBOSE="1")
+    if ",convolution," not in printed:
+        pytest.skip("oneDNN does not convolve here")
+    slow = [line for line in printed.splitlines() if ",convolution,ref" in line]
+    assert not slow or "avx512f" in Path("/proc/cpuinfo").read_text()
 
 
 def test_bad_pictures_are_all_named(preset):

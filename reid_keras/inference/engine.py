@@ -10,7 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from reid_keras.acceleration.frozen import frozen_model
-from reid_keras.acceleration.hardware import choose_precision, has_gpu, share_gpu_memory, warn_of_unused_gpu
+from reid_keras.acceleration.hardware import (
+    choose_precision,
+    has_gpu,
+    share_gpu_memory,
+    smallest_fast_batch,
+    warn_of_unused_gpu,
+)
 from reid_keras.data.decoding import decode_batch, undecodable
 from reid_keras.data.image_files import Encoded
 from reid_keras.inference.batching import features_in_batches, in_tiles
@@ -49,6 +55,7 @@ class Engine(Extractor):
         self._networks: dict[tuple[bool, bool], Callable[[tf.Tensor], tf.Tensor]] = {}
         self.size = (settings.height, settings.width)
         self.batch_size = inference_batch_size(self.size, settings.flip_average)
+        self._smallest_batch = 1 if settings.flip_average else smallest_fast_batch()
         self._affinities = tf.function(
             model.affinities, input_signature=[tf.TensorSpec((None, None, model.feature_size))] * 2, autograph=False
         )
@@ -103,7 +110,10 @@ class Engine(Extractor):
             pixels = decode_batch(images[rows], self.size, self.model.settings.resizing)
             if inspect:
                 inspect(rows, pixels.numpy())
-            return network(pixels).numpy()
+            count = len(pixels)
+            if count < self._smallest_batch:
+                pixels = tf.repeat(pixels, self._smallest_batch, axis=0)
+            return network(pixels).numpy()[:count]
 
         width = self.feature_size if whole else self.embedding_size
         shape = (len(images), width)
