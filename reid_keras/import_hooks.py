@@ -11,6 +11,7 @@ import wrapt
 SERIALIZABLE = {
     "layers": (
         "Augmentation",
+        "Blend",
         "ColourJitter",
         "ConcatenationHead",
         "GroupShuffle",
