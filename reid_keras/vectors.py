@@ -29,3 +29,10 @@ def place_in_group(groups: np.ndarray) -> np.ndarray:
 def person_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The mean row of each label. `labels` count from 0 without gaps."""
     return group_sums(features, labels) / np.bincount(labels)[:, None].astype(features.dtype)
+
+
+def mean_cosine_to_group(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each unit vector's mean cosine with the others of its label, or 0 if it has none."""
+    others = group_sums(features, labels)[labels] - features
+    counts = np.bincount(labels)[labels] - 1
+    return np.vecdot(features, others) / np.maximum(counts, 1)

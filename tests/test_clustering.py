@@ -12,7 +12,7 @@ from reid_keras.clustering.people import find_people
 from reid_keras.clustering.site_fit import SiteFit
 from reid_keras.ranking import cells
 from reid_keras.ranking.neighbours import nearest_neighbours
-from reid_keras.vectors import unit
+from reid_keras.vectors import mean_cosine_to_group, unit
 
 
 def pictures_of(rng, people, noise=0.6, size=96):
@@ -126,3 +126,15 @@ def test_a_site_fit_helps_new_people(rng):
 
     assert site.people.is_beyond_chance
     assert top1(site.apply(embeddings[600:], cameras[600:])) > top1(embeddings[600:]) + 0.1
+
+
+def test_mean_cosine_to_group_equals_a_loop(rng):
+    features = unit(rng.normal(size=(7, 4)))
+    labels = np.array([0, 1, 0, 2, 0, 2, 0])
+    expected = np.zeros(7)
+    for row in range(7):
+        cosines = [
+            features[row] @ features[other] for other in range(7) if other != row and labels[other] == labels[row]
+        ]
+        expected[row] = np.mean(cosines) if cosines else 0
+    np.testing.assert_allclose(mean_cosine_to_group(features, labels), expected, atol=1e-6)

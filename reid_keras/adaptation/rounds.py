@@ -19,7 +19,7 @@ from reid_keras.training.assembly import make_batches, make_learner
 from reid_keras.training.averaging import average_with_start
 from reid_keras.training.cluster import Cluster
 from reid_keras.training.stages import fit_learner
-from reid_keras.vectors import group_sums, person_means, unit
+from reid_keras.vectors import mean_cosine_to_group, person_means, unit
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,8 @@ class Round(NamedTuple):
             is_trusted &= constraints.camera_codes(labels) < 0
         elif number == 0 and not from_backbone and is_trusted.any():
             # Training on single views would teach the network that a person's other view is someone else.
-            cosines = _mean_cosines(fit.means.remove(embeddings, constraints.cameras), labels)
+            centred = fit.means.remove(embeddings, constraints.cameras)
+            cosines = np.bincount(labels, mean_cosine_to_group(centred, labels)) / sizes
             is_trusted &= np.median(cosines[is_trusted]) < _ONE_VIEW_COSINE
         if is_trusted.any():
             is_trusted &= margins >= np.quantile(margins[is_trusted], 1 - _TRUSTED_SHARE)
@@ -78,13 +79,6 @@ class Round(NamedTuple):
     @property
     def is_worth_training(self) -> bool:
         return len(self.prototypes) >= MIN_CLUSTERS
-
-
-def _mean_cosines(embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each cluster of unit vectors, the mean cosine of its pairs."""
-    sizes = np.bincount(labels)
-    over_pairs = np.square(group_sums(embeddings, labels)).sum(axis=1) - sizes
-    return over_pairs / np.maximum(sizes * (sizes - 1), 1)
 
 
 @dataclasses.dataclass(frozen=True)

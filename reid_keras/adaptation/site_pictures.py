@@ -15,7 +15,7 @@ from reid_keras.data.tracks.choosing import PICTURES_PER_TRACK, moment, spread_o
 from reid_keras.errors import ReidError, listing
 from reid_keras.inference.extractor import Extractor
 from reid_keras.ranking.neighbours import nearest_neighbours
-from reid_keras.vectors import group_sums, unit
+from reid_keras.vectors import mean_cosine_to_group, unit
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,7 @@ class SitePictures:
             return True
         centred = unit(embeddings[named] - embeddings.mean(axis=0))
         has_company = sizes[labels] > 1
-        others = (group_sums(centred, labels)[labels] - centred) / np.maximum(sizes[labels] - 1, 1)[:, None]
-        within = np.vecdot(centred, others)[has_company].mean()
+        within = mean_cosine_to_group(centred, labels)[has_company].mean()
         nearest = nearest_neighbours(centred, centred, 2).scores[has_company, 1].mean()
         return bool(within > _MIN_COHERENCE * nearest)
 
