@@ -234,6 +234,15 @@ def test_init_from_takes_the_weights_at_another_size(trained_run, tiny_flags):
         assert (found == expected).all()
 
 
+@pytest.mark.parametrize("groups", [1, 8])
+def test_init_from_keeps_the_heads_scores_with_other_groups(trained_run, tiny_flags, rng, groups):
+    model = initial_model(recipe_of(*tiny_flags, f"--init_from={trained_run}", f"--groups={groups}"))
+    features = rng.normal(0, 0.04, (6, 512)).astype(np.float32)
+    found, expected = (each.affinities(features, features).numpy() for each in (model, load_model(trained_run)))
+    assert len(found) == groups
+    assert_allclose(found.mean(axis=0), expected.mean(axis=0), atol=1e-4)
+
+
 def test_fit_takes_the_same_step_as_the_loop(tiny_flags, batches):
     recipe = recipe_of(*tiny_flags, "--optimizer=sgd", "--learning_rate=0.01", "--warmup=0", "--walk_start=0")
     looped = learner_of(recipe, batches)

@@ -1,8 +1,9 @@
 """GSRW's pairwise affinity head (Fig. 3 and Eq. 14 of the paper)."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import KerasTensor, ops
 
 from reid_keras.layers.float32_layer import Float32Layer
@@ -76,6 +77,13 @@ class PairwiseAffinity(Float32Layer):
         """From now on each group's logits are its `scale` times the present ones, plus its `shift`."""
         self.kernel.assign(self.kernel * ops.repeat(scale, self.kernel.shape[0] // self.groups))
         self.bias.assign(self.bias * scale + shift)
+
+    def copy_from(self, donor: Self) -> None:
+        """Takes the weights of a head that may have other groups. The mean of the groups' logits is then the same."""
+        kernel, bias, *norm = donor.get_weights()
+        if donor.groups != self.groups:
+            bias = np.full(self.groups, bias.mean())
+        self.set_weights([kernel * (self.groups / donor.groups), bias, *norm])
 
     def become_cosine(self, scale: float, even_cosine: float) -> None:
         """For an untrained head on unit vectors times the root of their width: logits of scale x (cosine - even)."""

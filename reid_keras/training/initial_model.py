@@ -6,6 +6,7 @@ import keras
 
 from reid_keras.backbones.weights import copy_backbone_weights, load_backbone_weights
 from reid_keras.errors import ReidError
+from reid_keras.layers import PairwiseAffinity
 from reid_keras.models import Mixture, ReidModel, build_model, load_model
 from reid_keras.settings import ModelSettings, Recipe
 from reid_keras.settings.training import paths
@@ -66,8 +67,15 @@ def _copy_upper_parts(model: ReidModel, source: ReidModel) -> list[str]:
     )
     # GSRW's head is scaled for the embedding that it has seen, and DCSL's reads the maps.
     head_applies = (has_neck and has_whitening) or model.settings.architecture == "dcsl"
-    has_head = head_applies and _copy_if_alike(model.head, source.head)
+    has_head = head_applies and _copy_head(model.head, source.head)
     return [name for name, copied in {"neck": has_neck, "head": has_head}.items() if not copied]
+
+
+def _copy_head(head: keras.Layer, donor: keras.Layer) -> bool:
+    if isinstance(head, PairwiseAffinity) and isinstance(donor, PairwiseAffinity):
+        head.copy_from(donor)
+        return True
+    return _copy_if_alike(head, donor)
 
 
 def _copy_if_alike(part: keras.Layer, donor: keras.Layer) -> bool:
