@@ -19,11 +19,13 @@ if __name__ == "__main__":
     import_tensorflow_quietly()
     del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # The commands start as they would for a user.
     from tools.benchmarks.features import FEATURES
+    from tools.benchmarks.site_features import SITE_FEATURES
     from tools.benchmarks.table import print_table
     from tools.benchmarks.workbench import Workbench
 
-    if unknown := set(options.only or ()) - set(FEATURES):
-        parser.error(f"--only={unknown.pop()} is unknown. Choose from {', '.join(FEATURES)}.")
+    features = FEATURES | SITE_FEATURES
+    if unknown := set(options.only or ()) - set(features):
+        parser.error(f"--only={unknown.pop()} is unknown. Choose from {', '.join(features)}.")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Workbench(Path(scratch), options.model, options.peer)
-        print_table(row for name in options.only or FEATURES for row in FEATURES[name](bench))
+        print_table(row for name in options.only or features for row in features[name](bench))

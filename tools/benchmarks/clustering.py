@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=("crops", "tracks"), help="adapt's clustering of crops, or link's of tracks.")
     parser.add_argument("count", type=int)
-    parser.add_argument("--save", help="An .npy file for the features, which peer.py's job `cluster` reads.")
+    parser.add_argument("--save", help="An .npy file for the features, which the peer's `ranking.cluster` reads.")
     options = parser.parse_args()
     embeddings, people, cameras = generated(options.count, 16 if options.job == "crops" else 4)
     if options.save:

@@ -61,7 +61,7 @@ def check_activations(peer: str) -> None:
         load_backbone_weights(backbone)
         with tempfile.NamedTemporaryFile(suffix=".npy") as file:
             np.save(file.name, pixels)
-            ask_peer(peer, "activations", name, last_stride, file.name)
+            ask_peer(peer, "conformance.activations", name, last_stride, file.name)
             difference = np.abs(backbone(pixels)["high"] - np.load(file.name)).max()
         print(f"{name}, last stride {last_stride}: differs from timm by at most {difference:.1e}")
 
@@ -75,7 +75,7 @@ def check_transformers(peer: str) -> None:
         tokens = np.hstack([outputs["token"][:, None], np.reshape(outputs["high"], (2, -1, BACKBONES[name].channels))])
         with tempfile.NamedTemporaryFile(suffix=".npy") as file:
             np.save(file.name, pixels)
-            ask_peer(peer, "tokens", BACKBONES[name].weights.source, file.name)
+            ask_peer(peer, "conformance.tokens", BACKBONES[name].weights.source, file.name)
             difference = np.abs(tokens - np.load(file.name)).max()
         print(f"{name} at {size}: differs from the transformers library's by at most {difference:.1e}")
 

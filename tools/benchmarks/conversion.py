@@ -25,7 +25,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in (*TORCHREID, *(f"{options.configs}/{config}.yml" for config in FAST_REID)):
         with tempfile.TemporaryDirectory() as folder:
-            ask_peer(options.peer, "save_checkpoint", name, folder, options.images)
+            ask_peer(options.peer, "checkpoints.save_checkpoint", name, folder, options.images)
             path = Path(folder, "model.pth")
             expected = np.load(Path(folder, "expected.npz"))
             tensors = read_checkpoint(path)

@@ -36,7 +36,9 @@ def main() -> None:
             latency = median_seconds(lambda engine=engine, singles=singles: engine.embed([next(singles)]), 21)  # type: ignore[misc]
             print(f"{precision}, ours: {len(files) / seconds:.1f} images/s, {1000 * latency:.1f} ms for one")
             if options.peer:
-                theirs = ask_peer(options.peer, "embed", folder, precision, "resnet50", 256, 128, options.last_stride)
+                theirs = ask_peer(
+                    options.peer, "inference.embed", folder, precision, "resnet50", 256, 128, options.last_stride
+                )
                 rate = len(files) / theirs["seconds"]
                 print(f"{precision}, torchreid: {rate:.1f} images/s, {1000 * theirs['latency']:.1f} ms for one")
 

@@ -12,7 +12,7 @@ from reid_keras.export.onnx_file import write_onnx
 from reid_keras.gallery import Gallery
 from reid_keras.models import load_model
 from reid_keras.zoo import PRESETS
-from tools.benchmarks.timing import PEER_SCRIPT, ask_peer, median_seconds, process_seconds
+from tools.benchmarks.timing import PEER_MODULE, ask_peer, median_seconds, process_seconds
 
 _LOAD = "import sys, reid_keras; reid_keras.load(sys.argv[1])"
 
@@ -35,21 +35,21 @@ def main() -> None:
         ours, small, theirs = (Path(scratch, f"{name}.onnx") for name in ("ours", "ours_int8", "osnet"))
         write_onnx(load_model(options.model), ours)
         write_onnx(load_model(options.model), small, int8_crops=pictures)
-        print("torchreid, from files:", ask_peer(options.peer, "osnet", options.images, theirs))
+        print("torchreid, from files:", ask_peer(options.peer, "inference.osnet", options.images, theirs))
         for name in sorted(PRESETS.keys() - {options.model}):
             print(f"{name}, from files: {files_per_second(name, files[:64]):.0f}", flush=True)
         for name, model in (("TensorFlow", options.model), ("ONNX", ours), ("ONNX int8", small)):
             print(f"Ours in {name}, from files: {files_per_second(model, files):.0f}", flush=True)
-        ask_peer(options.peer, "quantize", theirs, theirs.with_stem("osnet_int8"))
+        ask_peer(options.peer, "runtimes.quantize", theirs, theirs.with_stem("osnet_int8"))
         for path in (ours, theirs, small, theirs.with_stem("osnet_int8")):
-            print(f"{path.stem}, from pixels:", ask_peer(options.peer, "runtimes", path), flush=True)
+            print(f"{path.stem}, from pixels:", ask_peer(options.peer, "runtimes.runtimes", path), flush=True)
 
         with Gallery.create(Path(scratch, "gallery"), ours) as gallery:
             gallery.add(pictures)
         programs = {
             "search": (sys.executable, "tools/search.py", f"--gallery={gallery.folder}", f"--query={files[0]}"),
             "load": (sys.executable, "-c", _LOAD, ours),
-            "torchreid's load": (options.peer, PEER_SCRIPT, "osnet", options.images),
+            "torchreid's load": (options.peer, *PEER_MODULE, "inference.osnet", options.images),
         }
         for name, words in programs.items():
             print(f"{name}, as a whole program: {median_seconds(functools.partial(process_seconds, *words), 3):.2f} s")

@@ -31,6 +31,7 @@ from tools.benchmarks.workbench import Workbench, multiply_adds
 CLI = "command"
 PYTHON = "Python"
 SAVED_MODEL = "SavedModel"
+LOAD_AND_EMBED = "import sys, reid_keras; reid_keras.load(sys.argv[1]).embed(sys.argv[2])"
 
 _QUERIES = 100
 _PILLOW = "import sys, pathlib, PIL.Image as I; [I.open(p).load() for p in pathlib.Path(sys.argv[1]).rglob('*.jpg')]"
@@ -40,9 +41,21 @@ def once(work: Callable[[], object]) -> float:
     return median_seconds(work, 1, 0)
 
 
+def serve_folder(signature: Callable[[tf.Tensor], object], bench: Workbench, size: int) -> float:
+    """The seconds that a loaded SavedModel takes for that many files, in requests of 20."""
+    files = find_images(bench.folder(size))
+
+    def run(files: list[str]) -> None:
+        for start in range(0, len(files), 20):
+            signature(tf.stack([tf.io.read_file(file) for file in files[start : start + 20]]))
+
+    run(files[:20])
+    return once(lambda: run(files))
+
+
 def start_up(bench: Workbench) -> Iterator[Row]:
     def peer(_: int) -> float | None:
-        return bench.peer_program("start")
+        return bench.peer_program("inference.start")
 
     bench.command("train", "--help"), peer(0)  # Both fill their bytecode caches.
     yield Row("start-up: `--help`", CLI, lambda _: bench.command("train", "--help"), other=peer)
@@ -53,19 +66,20 @@ def load(bench: Workbench) -> Iterator[Row]:
     """From a cold process to the first embedding."""
     folder = bench.folder(1)
     model = f"--model={bench.model}"
-    in_python = "import sys, reid_keras; reid_keras.load(sys.argv[1]).embed(sys.argv[2])"
     served = (
         "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); "
         "model.signatures['serving_default'](images=tf.io.read_file(sys.argv[2])[None])"
     )
     ways: dict[str, Callable[[int], float]] = {
         CLI: lambda _: bench.command("embed", model, f"--images={folder}", f"--output={bench.new('.npz')}"),
-        PYTHON: lambda _: bench.program(in_python, bench.model, folder),
+        PYTHON: lambda _: bench.program(LOAD_AND_EMBED, bench.model, folder),
         SAVED_MODEL: lambda _: bench.program(served, bench.saved_model, *find_images(folder)),
     }
     ways[CLI](0)
     for interface, ours in ways.items():
-        yield Row("load", interface, ours, other=lambda _: bench.peer_program("embed_once", folder, *bench.network))
+        yield Row(
+            "load", interface, ours, other=lambda _: bench.peer_program("inference.embed_once", folder, *bench.network)
+        )
 
 
 def prepare(bench: Workbench) -> Iterator[Row]:
@@ -98,7 +112,7 @@ def train_step(bench: Workbench) -> Iterator[Row]:
         "mixture of two": (ModelSettings(architecture="mixture"), sampled.replace(identity_weight=0, triplet_weight=0)),
     }
     crops = np.random.default_rng(0).integers(256, size=(400, 128, 64, 3), dtype=np.uint8)
-    peer = {size: bench.peer("step", size) for size in (16, 160)}
+    peer = {size: bench.peer("training.step", size) for size in (16, 160)}
     work = 3 * multiply_adds(build_model(ModelSettings()).backbone)  # Forward, and twice that backward.
 
     def seconds(name: str, size: int, fit: bool) -> float:
@@ -145,22 +159,14 @@ def mine(bench: Workbench) -> Iterator[Row]:
 
 def embed(bench: Workbench) -> Iterator[Row]:
     work = multiply_adds(bench.engine.model.backbone)
-    peer = {size: bench.peer("embed", bench.folder(size), "float32", *bench.network) for size in (100, 1000)}
+    peer = {size: bench.peer("inference.embed", bench.folder(size), "float32", *bench.network) for size in (100, 1000)}
 
     def in_python(size: int) -> float:
         bench.engine.embed(bench.folder(100))
         return once(lambda: bench.engine.embed(bench.folder(size)))
 
     def served(size: int) -> float:
-        call = bench.served.signatures["serving_default"]
-        files = find_images(bench.folder(size))
-
-        def run(files: list[str]) -> None:
-            for start in range(0, len(files), 20):
-                call(images=tf.stack([tf.io.read_file(file) for file in files[start : start + 20]]))
-
-        run(files[:20])
-        return once(lambda: run(files))
+        return serve_folder(lambda images: bench.served.signatures["serving_default"](images=images), bench, size)
 
     def command(size: int) -> float:
         flags = [f"--model={bench.model}", f"--images={bench.folder(size)}", f"--output={bench.new('.npz')}"]
@@ -171,14 +177,14 @@ def embed(bench: Workbench) -> Iterator[Row]:
 
     yield Row("embed", PYTHON, in_python, 100, "images", peer.get, limit=limit("auto"))
     yield Row("embed", f"{SAVED_MODEL}, float32", served, 100, "images", peer.get, limit=limit("float32"))
-    yield Row("embed", CLI, command, 100, "images", _peer_embeds(bench), limit=limit("auto"))
+    yield Row("embed", CLI, command, 100, "images", peer_embeds(bench), limit=limit("auto"))
 
 
 def score(bench: Workbench) -> Iterator[Row]:
     """Ten times the images are a hundred times the pairs. The peer's only re-ranker is k-reciprocal."""
     sizes = (1200, 12_000)
     peers = {
-        (rerank, size): bench.peer_both("score", bench.features_file(size), rerank)
+        (rerank, size): bench.peer_both("ranking.score", bench.features_file(size), rerank)
         for rerank in ("none", "k_reciprocal")
         for size in sizes
     }
@@ -217,10 +223,10 @@ def index(bench: Workbench) -> Iterator[Row]:
         return bench.command("index", *flags)
 
     def peer(size: int) -> float | None:
-        return bench.peer("embed", bench.folder(size), "float32", *bench.network)
+        return bench.peer("inference.embed", bench.folder(size), "float32", *bench.network)
 
     yield Row("index", PYTHON, in_python, 100, "images", peer)
-    yield Row("index", CLI, command, 100, "images", _peer_embeds(bench))
+    yield Row("index", CLI, command, 100, "images", peer_embeds(bench))
 
 
 def search(bench: Workbench) -> Iterator[Row]:
@@ -236,11 +242,11 @@ def search(bench: Workbench) -> Iterator[Row]:
         return bench.command("search", f"--gallery={bench.stored(size)}", f"--query={bench.folder(1)}")
 
     def peer(size: int) -> float | None:
-        return bench.peer("search", bench.stored(size).with_suffix(".npy"), _QUERIES)
+        return bench.peer("inference.search", bench.stored(size).with_suffix(".npy"), _QUERIES)
 
     def peer_program(size: int) -> float | None:
         return bench.peer_program(
-            "search_once", bench.folder(1), bench.stored(size).with_suffix(".npy"), *bench.network
+            "inference.search_once", bench.folder(1), bench.stored(size).with_suffix(".npy"), *bench.network
         )
 
     rng = np.random.default_rng(0)
@@ -267,7 +273,7 @@ def export(bench: Workbench) -> Iterator[Row]:
             f"export: `{format}`",
             CLI,
             lambda _: bench.command("export", *flags),
-            other=lambda _: bench.peer_program("export_once", *bench.network),
+            other=lambda _: bench.peer_program("inference.export_once", *bench.network),
         )
 
     model = load_model(bench.model)
@@ -275,8 +281,8 @@ def export(bench: Workbench) -> Iterator[Row]:
     yield from map(rows, ("saved_model", "onnx"), ("", ".onnx"))
 
 
-def _peer_embeds(bench: Workbench) -> Callable[[int], float | None]:
-    return lambda size: bench.peer_program("embed_once", bench.folder(size), *bench.network)
+def peer_embeds(bench: Workbench) -> Callable[[int], float | None]:
+    return lambda size: bench.peer_program("inference.embed_once", bench.folder(size), *bench.network)
 
 
 FEATURES = {

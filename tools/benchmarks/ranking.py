@@ -61,7 +61,7 @@ def main() -> None:
                 repeats = (5 if name == "none" else 3) if options.features else 1
                 report(name, process.submit(measure, path, settings, repeats).result())
             if options.peer and name in ("none", "k_reciprocal"):
-                report(f"torchreid {name}", ask_peer(options.peer, "score", path, name))
+                report(f"torchreid {name}", ask_peer(options.peer, "ranking.score", path, name))
 
 
 if __name__ == "__main__":

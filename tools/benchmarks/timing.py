@@ -1,6 +1,7 @@
 """What the benchmarks measure with."""
 
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -10,7 +11,7 @@ from typing import Any
 
 from reid_keras.data.reader import read_pictures
 
-PEER_SCRIPT = Path(__file__).with_name("peer.py")
+PEER_MODULE = ("-m", "tools.benchmarks.peer")
 
 
 def find_images(folder: str | Path) -> list[str]:
@@ -28,8 +29,10 @@ def median_seconds(work: Callable[[], object], repeats: int = 5, warm_up: int = 
 
 def process_seconds(*words: object) -> float:
     """The wall time of a Python program, which must succeed. The first word is its interpreter."""
+    # This process has turned oneDNN on, which a user's shell has not.
+    environment = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
     start = time.perf_counter()
-    subprocess.run(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    subprocess.run(list(map(str, words)), capture_output=True, env=environment, check=True)
     return time.perf_counter() - start
 
 
@@ -39,5 +42,5 @@ def peak_gb() -> float:
 
 
 def ask_peer(python: str, *words: object) -> dict[str, Any]:
-    command = [python, str(PEER_SCRIPT), *map(str, words)]
+    command = [python, *PEER_MODULE, *map(str, words)]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])

@@ -49,7 +49,7 @@ def main() -> None:
             ours = 64 * STEPS / median_seconds(functools.partial(run, STEPS), 1, 0)
             print(f"{precision}: {ours:.0f} images/s")
             if options.peer and precision == choose_precision():
-                theirs = ask_peer(options.peer, "train", options.market.resolve(), STEPS)["images_per_second"]
+                theirs = ask_peer(options.peer, "training.train", options.market.resolve(), STEPS)["images_per_second"]
                 print(f"torchreid: {theirs:.0f} images/s, ratio {ours / theirs:.2f}")
 
 

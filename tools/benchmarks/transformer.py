@@ -52,7 +52,8 @@ def main() -> None:
         print(f"Ours, {choose_precision()}: embeds {rate:.1f} images/s, and one in {1000 * latency:.0f} ms")
         print(f"Ours, {choose_precision()}: trains on {our_training_rate():.1f} images/s", flush=True)
         for precision in ("float32", "bfloat16"):
-            print(f"timm, {precision}: {ask_peer(options.peer, 'transformer', folder, precision, model.flip_average)}")
+            rates = ask_peer(options.peer, "training.transformer", folder, precision, model.flip_average)
+            print(f"timm, {precision}: {rates}")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from reid_keras.gallery import Entry, Gallery
 from reid_keras.inference.engine import Engine
 from reid_keras.models import load_model
 from tools.benchmarks import clusters
+from tools.benchmarks.growth import write_tracks
 from tools.benchmarks.large_folder import write_folder
-from tools.benchmarks.timing import PEER_SCRIPT, ask_peer, median_seconds, process_seconds
+from tools.benchmarks.timing import PEER_MODULE, ask_peer, median_seconds, process_seconds
 
 TOOLS = Path(__file__).parent.parent
 
@@ -53,7 +54,7 @@ class Workbench:
 
     def peer_program(self, *words: object) -> float | None:
         """The seconds of its whole process."""
-        return process_seconds(self._peer, PEER_SCRIPT, *words) if self._peer else None
+        return process_seconds(self._peer, *PEER_MODULE, *words) if self._peer else None
 
     def peer_both(self, *words: object) -> tuple[float | None, float | None]:
         """Those two from one run, counting one of its repeats."""
@@ -68,6 +69,14 @@ class Workbench:
         if not folder.exists():
             write_folder(folder, size)
         return folder
+
+    def tracks(self, size: int) -> Path:
+        """The manifest of that many crops, which names their cameras and tracks."""
+        folder = self.scratch / f"tracks_{size}"
+        if not folder.exists():
+            folder.mkdir()
+            write_tracks(folder, size)
+        return folder / "tracks.csv"
 
     def features_file(self, size: int) -> Path:
         """A sixth of the images are queries."""
