@@ -31,4 +31,4 @@ reference: install
 	touch $@
 
 test: lint reference .venv/jax
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder

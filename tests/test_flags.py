@@ -47,7 +47,7 @@ def test_flagfiles_as_people_write_them(tmp_path, text):
         ("--epochs", "--epochs has no value"),
         ("--epochs=0", "--epochs=0 is out of range"),
         ("--learning_rate=nan", "--learning_rate=nan is out of range"),
-        ("--backbone=vgg", "Choose from resnet18, resnet34, resnet50"),
+        ("--backbone=vgg", "Choose from resnet10, resnet18, resnet34, resnet50"),
         ("--groups=3", "does not divide"),
         ("--flagfile=a.cfg", "includes itself"),
         ("--flagfile=b.cfg", "Cannot read --flagfile"),

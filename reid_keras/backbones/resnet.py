@@ -12,10 +12,10 @@ from reid_keras.backbones.tensor_files import in_keras_layout, read_safetensors
 from reid_keras.layers.pooling import pool_rounding_up
 from reid_keras.settings.backbones import Backbone
 
-BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 
 # How many of each stage's last blocks fast-reid follows with a non-local block.
-_NON_LOCAL_BLOCKS = {18: (0, 0, 0, 0), 34: (0, 0, 0, 0), 50: (0, 2, 3, 0), 101: (0, 2, 9, 0)}
+_NON_LOCAL_BLOCKS = {50: (0, 2, 3, 0), 101: (0, 2, 9, 0)}
 
 
 def build(
@@ -37,7 +37,7 @@ def build(
     x = pool_rounding_up(x) if unpadded_pool else pool_maximum(x)
     stages = []
     for stage, (blocks, stride) in enumerate(zip(BLOCKS[depth], (1, 2, 2, last_stride), strict=True)):
-        first_non_local = blocks - (_NON_LOCAL_BLOCKS[depth][stage] if non_local else 0)
+        first_non_local = blocks - (_NON_LOCAL_BLOCKS[depth][stage] if non_local and depth in _NON_LOCAL_BLOCKS else 0)
         for block in range(blocks):
             name = f"layer{stage + 1}.{block}"
             x = _block(x, 64 << stage, 1 if block else stride, depth >= 50, ibn and stage < 3, name)

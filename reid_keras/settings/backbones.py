@@ -102,6 +102,7 @@ def _dinov2(size: str, channels: int, heads: int, revision: str) -> Backbone:
 _OSNET_WIDTHS = {"x1_0": 512, "x0_75": 384, "x0_5": 256, "x0_25": 128}
 
 BACKBONES = {
+    "resnet10": dataclasses.replace(_resnet(10, 512, ""), weights=Weights("weights with torchvision's names", "", "")),
     "resnet18": _resnet(18, 512, "bbd144b3e5565108aad885f145491d11bc6ce807"),
     "resnet34": _resnet(34, 512, "1b7b21cca82ff974d341713f777bf740c2db38c4"),
     "resnet50": _resnet(50, 2048, "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
