@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reid_keras import import_hooks
+from reid_keras.onednn import prefer_onednn
 from reid_keras.zoo import DEFAULT_PRESET, PRESETS, Preset
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def adapt(images: "Pictures", output_dir: str | Path, **settings: Any) -> dict[s
     from reid_keras.settings.options import split_keywords
 
     chosen, machine = split_keywords(settings, AdaptSettings, MachineSettings)
+    prefer_onednn()
     from reid_keras.adaptation import pipeline
 
     return pipeline.adapt(images, output_dir, chosen, machine)

@@ -1,11 +1,11 @@
 """All that `import reid_keras` does to the process. It imports neither TensorFlow nor Keras."""
 
 import importlib
-import os
-import platform
 from typing import Any
 
 import wrapt
+
+from reid_keras.onednn import has_avx512, prefer_onednn
 
 # The classes that a .keras file may name, by their package.
 SERIALIZABLE = {
@@ -26,9 +26,9 @@ SERIALIZABLE = {
 
 
 def install() -> None:
-    # By itself TensorFlow takes oneDNN only on the newest x86 CPUs. Older ones train half as fast again with it.
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # On other processors, oneDNN could slow the program's own networks, so a bare import leaves it alone.
+    if has_avx512():
+        prefer_onednn()
     # `load_model` needs our classes registered, while ranking and evaluation must import without Keras.
     wrapt.register_post_import_hook(_register_placeholders, "keras")
 

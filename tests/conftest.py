@@ -13,12 +13,21 @@ import numpy as np
 import pytest
 
 from reid_keras.cli.main import run_command
+from reid_keras.onednn import prefer_onednn
 from reid_keras.settings.backbones import BACKBONES
 
 ROOT = Path(__file__).parent.parent
+# They start first, so that no core is left waiting for one of them at the end.
+LONGEST_FILES = ("test_manual.py", "test_training.py", "test_distribute.py", "test_backbone_sweep.py", "test_adapt.py")
+
+prefer_onednn()  # As the commands do.
 
 # Tracing a graph makes millions of objects. By default the collector would sweep all of TensorFlow's again and again.
 gc.set_threshold(100_000, 20, 20)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.fixture
@@ -134,7 +143,7 @@ def shallow_transformers(monkeypatch):
 
 
 # These differ from others only in their width or depth.
-ALIKE = {"resnet34", "resnet101", "dinov2_base"}
+ALIKE = {"resnet10", "resnet34", "resnet101", "dinov2_base"}
 ALIKE |= {f"osnet{form}_{width}" for form in ("", "_ain") for width in ("x1_0", "x0_75", "x0_5")}
 
 

@@ -12,6 +12,7 @@ from reid_keras.acceleration.fused import fused_model
 from reid_keras.acceleration.fused_adamw import FusedAdamW
 from reid_keras.acceleration.hardware import choose_precision
 from reid_keras.export.frozen_embedder import holding_variables
+from reid_keras.onednn import has_avx512
 
 
 @pytest.mark.parametrize("size", [(8, 4), (5, 3), (1, 1), (2, 7), (12, 6), (9, 7), (40, 1)])
@@ -72,10 +73,13 @@ def test_no_bfloat16_on_a_cpu_without_onednn(monkeypatch):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Only x86 needs asking.")
-def test_onednn_is_on_unless_the_user_turned_it_off(fresh_python, monkeypatch):
+def test_onednn_is_on_for_our_work_but_a_bare_import_never_slows_a_programs_own(fresh_python, monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
-    code = "import os, reid_keras; print(os.environ['TF_ENABLE_ONEDNN_OPTS'], end='')"
-    assert (fresh_python(code), fresh_python(code, TF_ENABLE_ONEDNN_OPTS="0")) == ("1", "0")
+    show = "; import os; print(os.environ.get('TF_ENABLE_ONEDNN_OPTS'), end='')"
+    assert fresh_python("import reid_keras" + show) == ("1" if has_avx512() else "None")
+    assert fresh_python("import reid_keras.training" + show) == "1"
+    assert fresh_python("import reid_keras.training" + show, TF_ENABLE_ONEDNN_OPTS="0") == "0"
+    assert fresh_python("import sys; sys.modules['tensorflow'] = None; import reid_keras.training" + show) == "None"
 
 
 def unusual_network():

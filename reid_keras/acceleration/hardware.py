@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from reid_keras.onednn import has_bfloat16
 from reid_keras.settings import MachineSettings
 
 log = logging.getLogger(__name__)
@@ -40,18 +41,4 @@ def choose_precision(requested: str = "auto") -> str:
     if gpus := tf.config.list_physical_devices("GPU"):
         oldest = min(tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus)
         return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
-    return "bfloat16" if "avx512_bf16" in _onednn_instruction_sets() else "float32"
-
-
-def smallest_fast_batch() -> int:
-    """Without AVX-512, oneDNN convolves a batch of one with its reference kernel, which is about 100 times slower."""
-    sets = _onednn_instruction_sets()
-    return 2 if sets and "avx512f" not in sets and not has_gpu() else 1
-
-
-def _onednn_instruction_sets() -> list[str]:
-    """The processor's, on Linux and x86 while oneDNN is on."""
-    cpu = Path("/proc/cpuinfo")
-    if os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() in ("0", "false") or not cpu.exists():
-        return []
-    return next((line.split() for line in cpu.read_text().splitlines() if line.startswith("flags")), [])
+    return "bfloat16" if has_bfloat16() else "float32"

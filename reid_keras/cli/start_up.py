@@ -6,6 +6,8 @@ import logging
 import os
 import sys
 
+from reid_keras.onednn import prefer_onednn
+
 # Keras imports these if it can, for sound and for plots. That takes a fifth of a command's start-up.
 _KERAS_EXTRAS = ("scipy.signal", "matplotlib")
 
@@ -13,6 +15,7 @@ _KERAS_EXTRAS = ("scipy.signal", "matplotlib")
 def import_tensorflow_quietly() -> None:
     """TensorFlow's start-up lines ignore its log level. Setting TF_CPP_MIN_LOG_LEVEL yourself shows them."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    prefer_onednn()
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

@@ -10,18 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from reid_keras.acceleration.frozen import frozen_model
-from reid_keras.acceleration.hardware import (
-    choose_precision,
-    has_gpu,
-    share_gpu_memory,
-    smallest_fast_batch,
-    warn_of_unused_gpu,
-)
+from reid_keras.acceleration.hardware import choose_precision, has_gpu, share_gpu_memory, warn_of_unused_gpu
 from reid_keras.data.decoding import decode_batch, undecodable
 from reid_keras.data.image_files import Encoded
 from reid_keras.inference.batching import features_in_batches, in_tiles
 from reid_keras.inference.extractor import Extractor, Inspector
 from reid_keras.models import ReidModel, load_model
+from reid_keras.onednn import is_slow_on_one_picture
 from reid_keras.ranking.shortlist import Head
 from reid_keras.runs import Run
 from reid_keras.site.calibration import Calibration
@@ -55,7 +50,7 @@ class Engine(Extractor):
         self._networks: dict[tuple[bool, bool], Callable[[tf.Tensor], tf.Tensor]] = {}
         self.size = (settings.height, settings.width)
         self.batch_size = inference_batch_size(self.size, settings.flip_average)
-        self._smallest_batch = 1 if settings.flip_average else smallest_fast_batch()
+        self._smallest_batch = 2 if is_slow_on_one_picture() and not (settings.flip_average or has_gpu()) else 1
         self._affinities = tf.function(
             model.affinities, input_signature=[tf.TensorSpec((None, None, model.feature_size))] * 2, autograph=False
         )

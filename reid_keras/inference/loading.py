@@ -4,6 +4,7 @@ from pathlib import Path
 
 from reid_keras.errors import ReidError
 from reid_keras.inference.extractor import Extractor
+from reid_keras.onednn import prefer_onednn
 from reid_keras.runs import is_onnx, is_server
 
 
@@ -22,6 +23,7 @@ def load_extractor(model: str | Path, precision: str = "auto", flip_average: boo
         from reid_keras.inference.client import Client
 
         return Client(str(model))
+    prefer_onednn()
     from reid_keras.inference.engine import Engine
 
     return Engine.load(model, precision, flip_average)

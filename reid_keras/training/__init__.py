@@ -1,1 +1,5 @@
 """Objectives, batches, the training loop and whole runs."""
+
+from reid_keras.onednn import prefer_onednn
+
+prefer_onednn()

@@ -36,7 +36,7 @@ def average_with_start(model: ReidModel, start: Sequence[np.ndarray], share: flo
 def _pooled(model: ReidModel, images: Encoded) -> np.ndarray:
     size = (model.settings.height, model.settings.width)
     batch_size = inference_batch_size(size)
-    encoder = frozen_model(model.encoder, inline=False)
+    encoder = frozen_model(model.encoder)
     pool = tf.function(lambda pixels: encoder(pixels)["pooled"], input_signature=[tf.TensorSpec((None, *size, 3))])
     starts = range(0, len(images), batch_size)
     return np.concatenate(
