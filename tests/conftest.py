@@ -30,6 +30,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def free_the_files_models():
+    """Models and graphs are full of cycles, and a worker that kept them all would grow by gigabytes."""
+    yield
+    gc.collect()
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
