@@ -11,7 +11,6 @@ from reid_keras.onednn import has_avx512, prefer_onednn
 SERIALIZABLE = {
     "layers": (
         "Augmentation",
-        "Blend",
         "ColourJitter",
         "ConcatenationHead",
         "GroupShuffle",

@@ -172,14 +172,11 @@ def test_xla_takes_the_same_step(tiny_flags, batches, more):
         assert_allclose(found, expected, atol=1e-4, rtol=1e-3)
 
 
-def test_a_recipe_fits_on_jax_without_tensorflow_and_loads_back(
-    tiny_flags, trained_run, tmp_path, fresh_python, command, cache
-):
+def test_a_recipe_fits_on_jax_without_tensorflow_and_loads_back(tiny_flags, tmp_path, fresh_python, command, cache):
     from tools.benchmarks import jax_fit
 
     network = ["--architecture=dcsl", "--head=slim", "--backbone=alexnet", "--height=64", "--whiten"]
-    teaching = [f"--teacher={trained_run}", "--distil", "--blends_per_batch=4"]
-    jax_fit.pack(tmp_path / "packed", [*tiny_flags, *network, *teaching, "--epochs=4"])
+    jax_fit.pack(tmp_path / "packed", [*tiny_flags, *network, "--epochs=4"])
     code = "import sys; sys.modules['tensorflow'] = None; from tools.benchmarks.jax_fit import main; main()"
     path = os.pathsep.join(map(str, [ROOT, ROOT / ".venv" / "jax"]))
     losses = re.findall(r"loss ([\d.]+)", fresh_python(code, "fit", "packed", PYTHONPATH=path))

@@ -94,9 +94,6 @@ class DecodedOnDemand:
         self._images = images
         self._size = size
 
-    def __len__(self) -> int:
-        return len(self._images)
-
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.rint(decode_batch(self._images[rows], self._size)).astype(np.uint8)
 

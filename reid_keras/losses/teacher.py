@@ -4,18 +4,6 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-# Turns cosines into logits about as far apart as a trained head's.
-_COSINE_SCALE = 20.0
-
-
-def teacher_ranking_loss(logits: KerasTensor, cosines: KerasTensor) -> KerasTensor:
-    """How far a head's ranking of each row's candidates is from a teacher's, as the divergence of two softmaxes.
-
-    `logits` [..., n, m] are the head's, and `cosines` [n, m] are those of the teacher's embeddings.
-    """
-    taught = ops.log_softmax(_COSINE_SCALE * cosines)
-    return ops.mean(ops.sum(ops.exp(taught) * (taught - ops.log_softmax(logits)), axis=-1))
-
 
 class DistillationLoss(keras.Layer):
     """One minus the cosine between each feature and a teacher's unit embedding of the same picture.

@@ -70,7 +70,6 @@ class ObjectiveSettings(Settings):
     triplet_mining: str = option("batch_hard", "How triplets are chosen.", ("batch_hard", "semi_hard"))
     triplet_margin: float = option(0.0, "Margin of the triplet loss; 0 takes the soft margin.", low=0)
     teacher_weight: float = option(20.0, "Weight of the loss towards --teacher, at the start of the run.", low=0)
-    ranking_weight: float = option(0.0, "With --distil: weight of the head's loss against the teacher's order.", low=0)
     pair_weight: float = option(1.0, "Weight of the cross-entropy on unrefined pairs.", low=0)
     negatives_per_positive: int = option(0, "Negative pairs scored for each positive; 0 scores all pairs.", low=0)
     walk_weight: float = option(1.0, "Weight of the cross-entropy on pairs refined by the walk.", low=0)
@@ -105,9 +104,6 @@ class TrainingSettings(Settings):
     distil: bool = option(False, "Learn --teacher's embedding of each picture instead, and through the whole run.")
     unlabelled: str = option("", "With --distil: a folder, zip file or manifest of more crops, which need no names.")
     unlabelled_per_batch: int = option(16, "Pictures of --unlabelled that join each batch.", low=1)
-    blends_per_batch: int = option(
-        0, "With --distil: made-up people that join each batch. The teacher then runs at every step.", low=0
-    )
     sampled_pictures: int = option(
         8, "Pictures of each person that --init_from, --teacher and --whiten each embed.", low=2
     )
@@ -152,8 +148,6 @@ class TrainingSettings(Settings):
             raise ReidError("--distil needs a trained model to learn from. Give it as --teacher.")
         if self.unlabelled and not self.distil:
             raise ReidError("--unlabelled needs --teacher and --distil. Without those, use the adapt command.")
-        if self.blends_per_batch and not self.distil:
-            raise ReidError("--blends_per_batch needs --teacher and --distil, since nothing else can label a blend.")
         if self.head_learning_rate and not self.learning_rate:
             raise ReidError("--head_learning_rate needs a --learning_rate above 0. To train less, add --frozen_blocks.")
         if 0 < self.holdout_people < MIN_CALIBRATION_PEOPLE:
@@ -183,8 +177,6 @@ class Recipe:
         takes_tokens = self.model.architecture == "gsrw" and BACKBONES[self.model.backbone].has_tokens
         if self.augmentation.token_drop and not takes_tokens:
             raise ReidError("--token_drop is for GSRW on a transformer; other models need whole maps. Set it to 0.")
-        if objective.ranking_weight and not training.distil:
-            raise ReidError("--ranking_weight needs a teacher's embedding of each picture. Add --teacher and --distil.")
         if self.model.architecture != "mixture":
             if training.members:
                 raise ReidError("--members is for a mixture. Add --architecture=mixture.")

@@ -10,7 +10,6 @@ from reid_keras.data.sampler import IdentitySampler
 from reid_keras.errors import ReidError
 from reid_keras.inference.extractor import Extractor
 from reid_keras.models import ReidModel
-from reid_keras.models.registry import copy_model
 from reid_keras.settings import Recipe
 from reid_keras.training.batches import IdentityBatches
 from reid_keras.training.cluster import Cluster
@@ -26,7 +25,7 @@ def make_batches(
     unlabelled: Records | None = None,
     teacher: Extractor | None = None,
 ) -> IdentityBatches:
-    """`sets` numbers each record's data set. Without blends, a `teacher` embeds every picture once."""
+    """`sets` numbers each record's data set. A `teacher` embeds every picture once, for distillation."""
     settings = recipe.training
     sampler = IdentitySampler(
         records.identities,
@@ -36,7 +35,7 @@ def make_batches(
         sets if settings.balance_sets else None,
     )
     unlabelled_per_batch = settings.unlabelled_per_batch if unlabelled else 0
-    batch_size = sampler.batch_size + unlabelled_per_batch + settings.blends_per_batch
+    batch_size = sampler.batch_size + unlabelled_per_batch
     if batch_size % cluster.replicas:
         raise ReidError(
             f"A batch of {batch_size} images cannot be shared evenly among {cluster.replicas} devices. "
@@ -45,8 +44,8 @@ def make_batches(
     if unlabelled:
         records = Records.concatenated([records, unlabelled])
     crops = training_crops(records, (recipe.model.height, recipe.model.width), on_demand=cluster.workers > 1)
-    targets = embed_records(teacher, records) if teacher and not settings.blends_per_batch else None
-    return IdentityBatches(crops, sampler, settings.seed, targets, unlabelled_per_batch, settings.blends_per_batch)
+    targets = embed_records(teacher, records) if teacher else None
+    return IdentityBatches(crops, sampler, settings.seed, targets, unlabelled_per_batch)
 
 
 def make_learner(
@@ -55,11 +54,8 @@ def make_learner(
     batches: IdentityBatches,
     cluster: Cluster,
     teacher_targets: np.ndarray | None = None,
-    teacher: ReidModel | None = None,
 ) -> Learner:
     # Preparing a data set draws random numbers; finding it ready does not.
     keras.utils.set_random_seed(recipe.training.seed + 1)
     with cluster.strategy.scope():
-        # Only a copy that is made in this scope has its weights on every device.
-        teacher = copy_model(teacher, model.encoder.compute_dtype) if teacher else None
-        return Learner(model, recipe, batches, {"adamw": FusedAdamW}, teacher_targets, teacher)
+        return Learner(model, recipe, batches, {"adamw": FusedAdamW}, teacher_targets)

@@ -26,10 +26,7 @@ def training_state(learner: Learner) -> dict[str, keras.Variable]:
     """
     inner = learner.inner_optimizer.variables
     scale = learner.optimizer.variables[: -len(inner)]
-    # The teacher never changes, and a run that continues loads it again.
-    of_teacher = set(map(id, learner.teacher.variables if learner.teacher else ()))
-    own = [variable for variable in learner.variables if id(variable) not in of_teacher]
-    return _named("learner", own) | _named("optimizer", inner) | _named("scale", scale)
+    return _named("learner", learner.variables) | _named("optimizer", inner) | _named("scale", scale)
 
 
 def save_checkpoint(learner: Learner, path: Path, data_id: str) -> None:

@@ -8,13 +8,13 @@ from keras import KerasTensor, ops
 
 from reid_keras.backbones import layers_by_block
 from reid_keras.errors import ReidError
-from reid_keras.layers import Augmentation, Blend, ColourJitter, LowResolution
+from reid_keras.layers import Augmentation, ColourJitter, LowResolution
 from reid_keras.losses import DistillationLoss, IdentityLoss, TeacherLoss
 from reid_keras.models import Mixture, ReidModel
 from reid_keras.models.encoder import build_token_dropping_encoder
 from reid_keras.settings import Recipe
 from reid_keras.training.batches import DRAWS, IdentityBatches
-from reid_keras.training.objective import TRIPLET_LOSSES, head_losses, loss_weights, ranking_loss
+from reid_keras.training.objective import TRIPLET_LOSSES, head_losses, loss_weights
 from reid_keras.training.optimizers import build_optimizer, rate_factors
 
 # A run ends with all tokens present, so that the weights and the batch statistics fit what they will be given.
@@ -30,7 +30,6 @@ class Learner(keras.Model):
         batches: the batches that it will be given.
         optimizers: other classes for the names that `--optimizer` takes.
         teacher_targets: [people, T], a teacher's mean embedding of each of the sampler's people.
-        teacher: the model that embeds each augmented picture, for batches that have blends. It becomes untrainable.
 
     Example:
         from reid_keras.data.sampler import IdentitySampler
@@ -49,7 +48,6 @@ class Learner(keras.Model):
         batches: IdentityBatches,
         optimizers: dict[str, Any] | None = None,
         teacher_targets: np.ndarray | None = None,
-        teacher: ReidModel | None = None,
     ) -> None:
         super().__init__(dtype="float32", autocast=False)
         self.model = model
@@ -59,7 +57,6 @@ class Learner(keras.Model):
         self.total_steps = recipe.training.epochs * len(batches)
         self.clip_norm = recipe.training.clip_norm
         self._build_augmentation(recipe)
-        self.teacher = teacher
         if objective.identity_weight:
             self.identity_loss = IdentityLoss(
                 batches.sampler.people, objective.label_smoothing, objective.identity_scale, objective.identity_margin
@@ -68,16 +65,10 @@ class Learner(keras.Model):
         self.teacher_loss = None if teacher_targets is None else TeacherLoss(teacher_targets)
         if self.teacher_loss:
             self.teacher_loss.build((None, model.embedding_size))
-        target_size = 0 if batches.targets is None else batches.targets.shape[1]
-        if teacher:
-            teacher.trainable = False
-            target_size = teacher.embedding_size
-            self.blend = Blend()
-            # An augmentation that changes nothing else resizes, and unlike `Resizing` it does so under XLA.
-            self.resize_for_teacher = Augmentation(teacher.settings.height, teacher.settings.width, 0, 0, 0, 0)
-        self.distillation_loss = DistillationLoss() if target_size else None
-        if self.distillation_loss:
-            self.distillation_loss.build((None, model.embedding_size), (None, target_size))
+        self.distillation_loss = None
+        if batches.targets is not None:
+            self.distillation_loss = DistillationLoss()
+            self.distillation_loss.build((None, model.embedding_size), (None, batches.targets.shape[1]))
         # Our own count: under JAX, a loss cannot see the optimizer's. On TensorFlow "int" has 64 bits, which GPUs need.
         self.steps_done = self.add_weight((), "zeros", dtype="int", trainable=False, name="steps_done")
         self.built = True
@@ -131,10 +122,8 @@ class Learner(keras.Model):
 
     def forward(self, inputs: tuple[KerasTensor, ...], encoder: keras.Model, training: bool) -> dict[str, KerasTensor]:
         """The work that is done image by image. `encoder` is one of `self.encoder`'s, or its fused form."""
-        images, all_draws = inputs[:2]
+        images, all_draws, *targets = inputs
         draws = dict(zip(DRAWS, ops.split(all_draws, np.cumsum(list(DRAWS.values()))[:-1].tolist(), 1), strict=True))
-        if self.teacher:
-            images = self.blend(images, inputs[2], draws["blend"])
         if self.colour_jitter:
             images = self.colour_jitter(images, draws["colour"])
         pixels = self.augmentation(images, draws["geometry"])
@@ -144,12 +133,7 @@ class Learner(keras.Model):
         encoded = encoder([pixels, draws["tokens"]] if drops_tokens else pixels, training=training)
         features = self.model.describe(encoded, training)
         outputs = {key: encoded[key] for key in ("pooled", "embedding") if key in encoded} | {"features": features}
-        if self.teacher:
-            taught = self.teacher.encoder(self.resize_for_teacher(pixels, draws["geometry"]), training=False)
-            outputs["targets"] = ops.stop_gradient(ops.normalize(taught["embedding"]))
-        elif self.distillation_loss:
-            outputs["targets"] = inputs[2]
-        return outputs
+        return outputs | {"targets": targets[0]} if targets else outputs
 
     def loss_terms(
         self, outputs: dict[str, KerasTensor], labels: KerasTensor, training: bool
@@ -159,8 +143,6 @@ class Learner(keras.Model):
         terms = {}
         if self.distillation_loss:
             terms["distillation"] = self.distillation_loss(outputs["embedding"], outputs["targets"])
-            if objective.ranking_weight:
-                terms["ranking"] = ranking_loss(self.model, outputs["features"], outputs["targets"], training)
             outputs = {key: rows[: self.labelled_per_batch] for key, rows in outputs.items()}
             labels = labels[: self.labelled_per_batch]
         if objective.identity_weight:

@@ -3,7 +3,7 @@
 from keras import KerasTensor, ops
 
 from reid_keras.layers import GroupShuffle
-from reid_keras.losses import batch_hard_triplet_loss, pair_loss, semi_hard_triplet_loss, teacher_ranking_loss
+from reid_keras.losses import batch_hard_triplet_loss, pair_loss, semi_hard_triplet_loss
 from reid_keras.models import ReidModel
 from reid_keras.settings import ObjectiveSettings
 
@@ -69,12 +69,6 @@ def _sampled_pair_loss(
     return pair_loss(logits, ops.equal(offsets % ops.shape(probes)[0], 0))
 
 
-def ranking_loss(model: ReidModel, features: KerasTensor, targets: KerasTensor, training: bool) -> KerasTensor:
-    """Each even row of the batch ranks the odd rows. It needs no labels, so unlabelled pictures and blends count."""
-    logits = model.affinities(features[0::2], features[1::2], training=training)
-    return teacher_ranking_loss(logits, ops.matmul(targets[0::2], ops.transpose(targets[1::2])))
-
-
 def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str, KerasTensor | float]:
     """An untrained walk averages the signal away, so its loss waits until `walk_start` of the run has passed."""
     ramp = ops.clip((progress - settings.walk_start) / _WALK_RAMP, 0.0, 1.0) if settings.walk_start else 1.0
@@ -83,7 +77,6 @@ def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str
         "triplet": settings.triplet_weight,
         "teacher": settings.teacher_weight * ops.relu(1 - progress / _TEACHER_END),
         "distillation": settings.teacher_weight,
-        "ranking": settings.ranking_weight,
         "pair": settings.pair_weight,
         "walk": settings.walk_weight * ramp,
     }

@@ -103,15 +103,10 @@ def prepare(recipe: Recipe, machine: MachineSettings | None = None) -> Training:
 
     sample = _sample(data.records, settings)
     targets = warm_start.teacher_targets(teacher, sample) if teacher and not distilled else None
-    live_teacher = distilled.model if distilled and settings.blends_per_batch else None
-    learner = make_learner(model, recipe, batches, cluster, targets, live_teacher)
-    if distilled and distilled.embedding_size == model.embedding_size:
+    learner = make_learner(model, recipe, batches, cluster, targets)
+    if distilled and distilled.embedding_size == model.embedding_size and batches.targets is not None:
         model.teacher_id = "" if model.settings.whiten else distilled.model_id
-        if batches.targets is None:
-            prototypes = warm_start.prototypes(distilled, sample)
-        else:
-            prototypes = unit(person_means(batches.targets[: len(data.records)], batches.sampler.labels))
-        learner.start_classifier_at(prototypes)
+        learner.start_classifier_at(unit(person_means(batches.targets[: len(data.records)], batches.sampler.labels)))
     elif settings.init_from and recipe.objective.identity_weight:
         learner.start_classifier_at(warm_start.prototypes(Engine(model), sample))
     if settings.mine_negatives:

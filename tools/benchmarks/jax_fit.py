@@ -48,9 +48,6 @@ def pack(folder: Path, words: list[str]) -> None:
     with atomic(folder) as draft:
         write_arrays(draft / "crops.npz", arrays)
         copy_model(learner.model).save(Run(draft).model)
-        if learner.teacher:
-            (draft / "teacher").mkdir()
-            copy_model(learner.teacher).save(Run(draft / "teacher").model)
         Run(draft).flags.write_text(format_flags(training.recipe.flag_values()), encoding="utf-8")
 
 
@@ -67,9 +64,7 @@ def fit(folder: Path, words: list[str]) -> None:
     settings = recipe.training
     arrays = read_arrays(folder / "crops.npz", 1)
     keras.utils.set_random_seed(settings.seed)
-    precision = "float32" if machine.precision == "auto" else machine.precision
-    model = load_model(folder, precision)
-    teacher = load_model(folder / "teacher", precision) if settings.blends_per_batch else None
+    model = load_model(folder, "float32" if machine.precision == "auto" else machine.precision)
     sets = arrays["sets"] if settings.balance_sets else None
     sampler = IdentitySampler(
         arrays["identities"], arrays["cameras"], settings.people_per_batch, settings.images_per_person, sets
@@ -77,9 +72,8 @@ def fit(folder: Path, words: list[str]) -> None:
     if "negatives" in arrays:
         sampler.hard_negatives = np.split(arrays["negatives"], arrays["ends"][:-1])
     unlabelled = settings.unlabelled_per_batch if settings.unlabelled else 0
-    targets = arrays.get("distillation_targets")
-    batches = IdentityBatches(arrays["crops"], sampler, settings.seed, targets, unlabelled, settings.blends_per_batch)
-    learner = Learner(model, recipe, batches, teacher_targets=arrays.get("teacher_targets"), teacher=teacher)
+    batches = IdentityBatches(arrays["crops"], sampler, settings.seed, arrays.get("distillation_targets"), unlabelled)
+    learner = Learner(model, recipe, batches, teacher_targets=arrays.get("teacher_targets"))
     if "prototypes" in arrays:
         learner.start_classifier_at(arrays["prototypes"])
     stamps = [time.perf_counter()]
