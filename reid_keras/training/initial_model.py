@@ -72,7 +72,8 @@ def _copy_upper_parts(model: ReidModel, source: ReidModel) -> list[str]:
 
 
 def _copy_head(head: keras.Layer, donor: keras.Layer) -> bool:
-    if isinstance(head, PairwiseAffinity) and isinstance(donor, PairwiseAffinity):
+    are_gsrw = isinstance(head, PairwiseAffinity) and isinstance(donor, PairwiseAffinity)
+    if are_gsrw and head.kernel.shape == donor.kernel.shape:
         head.copy_from(donor)
         return True
     return _copy_if_alike(head, donor)
