@@ -1,5 +1,6 @@
 """TensorFlow's switch for oneDNN, its faster kernels on x86. TensorFlow reads it once, when it is imported."""
 
+import functools
 import os
 import platform
 import sys
@@ -31,6 +32,7 @@ def _is_on() -> bool:
     return os.environ.get(_SWITCH, str(has_avx512())).lower() not in ("0", "false")
 
 
+@functools.cache
 def _instruction_sets() -> list[str]:
     """The processor's, on Linux and x86."""
     cpu = Path("/proc/cpuinfo")

@@ -33,6 +33,7 @@ def person_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def mean_cosine_to_group(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each unit vector's mean cosine with the others of its label, or 0 if it has none."""
-    others = group_sums(features, labels)[labels] - features
-    counts = np.bincount(labels)[labels] - 1
-    return np.vecdot(features, others) / np.maximum(counts, 1)
+    with_group = np.vecdot(features, group_sums(features, labels)[labels])
+    with_itself = np.vecdot(features, features)
+    others = np.bincount(labels)[labels] - 1
+    return (with_group - with_itself) / np.maximum(others, 1)

@@ -77,9 +77,7 @@ def load(bench: Workbench) -> Iterator[Row]:
     }
     ways[CLI](0)
     for interface, ours in ways.items():
-        yield Row(
-            "load", interface, ours, other=lambda _: bench.peer_program("inference.embed_once", folder, *bench.network)
-        )
+        yield Row("load", interface, ours, other=peer_embeds(bench))
 
 
 def prepare(bench: Workbench) -> Iterator[Row]:
@@ -159,7 +157,6 @@ def mine(bench: Workbench) -> Iterator[Row]:
 
 def embed(bench: Workbench) -> Iterator[Row]:
     work = multiply_adds(bench.engine.model.backbone)
-    peer = {size: bench.peer("inference.embed", bench.folder(size), "float32", *bench.network) for size in (100, 1000)}
 
     def in_python(size: int) -> float:
         bench.engine.embed(bench.folder(100))
@@ -175,8 +172,10 @@ def embed(bench: Workbench) -> Iterator[Row]:
     def limit(precision: str) -> Callable[[int], float]:
         return lambda size: bench.least_seconds(size * work, precision)
 
-    yield Row("embed", PYTHON, in_python, 100, "images", peer.get, limit=limit("auto"))
-    yield Row("embed", f"{SAVED_MODEL}, float32", served, 100, "images", peer.get, limit=limit("float32"))
+    yield Row("embed", PYTHON, in_python, 100, "images", bench.peer_embeds_alone, limit=limit("auto"))
+    yield Row(
+        "embed", f"{SAVED_MODEL}, float32", served, 100, "images", bench.peer_embeds_alone, limit=limit("float32")
+    )
     yield Row("embed", CLI, command, 100, "images", peer_embeds(bench), limit=limit("auto"))
 
 
@@ -222,10 +221,7 @@ def index(bench: Workbench) -> Iterator[Row]:
         flags = [f"--model={bench.model}", f"--images={bench.folder(size)}", f"--gallery={bench.new()}"]
         return bench.command("index", *flags)
 
-    def peer(size: int) -> float | None:
-        return bench.peer("inference.embed", bench.folder(size), "float32", *bench.network)
-
-    yield Row("index", PYTHON, in_python, 100, "images", peer)
+    yield Row("index", PYTHON, in_python, 100, "images", bench.peer_embeds_alone)
     yield Row("index", CLI, command, 100, "images", peer_embeds(bench))
 
 

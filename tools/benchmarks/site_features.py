@@ -30,12 +30,9 @@ def adapt(bench: Workbench) -> Iterator[Row]:
         signature = model.signatures["embed_at_camera"]
         return serve_folder(lambda images: signature(images=images, camera=tf.fill([len(images)], "0")), bench, size)
 
-    def peer_embeds_alone(size: int) -> float | None:
-        return bench.peer("inference.embed", bench.folder(size), "float32", *bench.network)
-
     yield Row("adapt: `--epochs=0`", PYTHON, in_python, 100, "images", lambda size: peer(size)[0], name)
     yield Row("adapt: `--epochs=0`", CLI, command, 100, "images", lambda size: peer(size)[1], name)
-    yield Row("adapted: `embed_at_camera`", SAVED_MODEL, served, 100, "images", peer_embeds_alone)
+    yield Row("adapted: `embed_at_camera`", SAVED_MODEL, served, 100, "images", bench.peer_embeds_alone)
 
 
 def link(bench: Workbench) -> Iterator[Row]:
@@ -70,9 +67,6 @@ def onnx(bench: Workbench) -> Iterator[Row]:
     def in_python(size: int) -> float:
         return once(lambda: model.embed(bench.folder(size)))
 
-    def peer(size: int) -> float | None:
-        return bench.peer("inference.embed", bench.folder(size), "float32", *bench.network)
-
     def command(size: int) -> float:
         flags = [f"--model={export}", f"--images={bench.folder(size)}", f"--output={bench.new('.npz')}"]
         return bench.command("embed", *flags)
@@ -85,7 +79,7 @@ def onnx(bench: Workbench) -> Iterator[Row]:
         return bench.peer_program("inference.search_once", bench.folder(1), stored, *bench.network)
 
     yield Row("load, in ONNX", PYTHON, load, other=peer_embeds(bench))
-    yield Row("embed, in ONNX", PYTHON, in_python, 100, "images", peer)
+    yield Row("embed, in ONNX", PYTHON, in_python, 100, "images", bench.peer_embeds_alone)
     yield Row("embed, in ONNX", CLI, command, 100, "images", peer_embeds(bench))
     yield Row("search, one image among 1,000, in ONNX", CLI, search, other=peer_searches)
 

@@ -31,7 +31,7 @@ class Workbench:
         self.scratch = scratch
         self.model = scratch / "model"
         self._peer = peer
-        self._peer_seconds: dict[tuple[object, ...], float] = {}
+        self._peer_embeds: dict[int, float | None] = {}
         self._names = itertools.count()
         source = load_model(model)
         source.settings = settings = source.settings.replace(flip_average=False)
@@ -50,10 +50,14 @@ class Workbench:
         return process_seconds(sys.executable, "-c", code, *words)
 
     def peer(self, *words: object) -> float | None:
-        """The seconds of its work alone. Rows that ask the same share one run."""
-        if self._peer and words not in self._peer_seconds:
-            self._peer_seconds[words] = ask_peer(self._peer, *words)["seconds"]
-        return self._peer_seconds.get(words)
+        """The seconds of its work alone."""
+        return ask_peer(self._peer, *words)["seconds"] if self._peer else None
+
+    def peer_embeds_alone(self, size: int) -> float | None:
+        """Those of embedding that many files. Several rows share one run."""
+        if size not in self._peer_embeds:
+            self._peer_embeds[size] = self.peer("inference.embed", self.folder(size), "float32", *self.network)
+        return self._peer_embeds[size]
 
     def peer_program(self, *words: object) -> float | None:
         """The seconds of its whole process."""
