@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,7 @@ import reid_keras
 from reid_keras.errors import ReidError
 from reid_keras.gallery import Gallery
 from reid_keras.inference.engine import Engine
-from reid_keras.losses import DistillationLoss
+from reid_keras.losses import DistillationLoss, teacher_score_loss
 from reid_keras.models.registry import copy_model
 from reid_keras.runs import Run
 from reid_keras.settings import MachineSettings
@@ -56,7 +58,38 @@ def test_a_student_learns_its_teachers_space_and_searches_its_gallery(trained_ru
             gallery.add(crops[10])
 
 
+def test_the_score_loss_is_the_variance_of_the_errors_over_pairs_of_two_pictures(rng):
+    logits = rng.normal(size=(2, 5, 5)).astype(np.float32)
+    targets = unit(rng.normal(size=(5, 8)))
+    pairs = list(itertools.permutations(range(5), 2))
+    errors = [group[left, right] - 20 * targets[left] @ targets[right] for group in logits for left, right in pairs]
+    assert float(teacher_score_loss(logits, targets)) == pytest.approx(np.var(errors), rel=1e-4)
+    assert float(teacher_score_loss(20 * targets @ targets.T - 7 + np.eye(5), targets)) == pytest.approx(0, abs=1e-5)
+
+
+def test_a_correspondence_head_learns_its_teachers_scores(trained_run, cache, tmp_path):
+    network = ["--architecture=dcsl", "--head=pyramid", "--backbone=alexnet", "--backbone_variants=batch_norm"]
+    flags = [f"--teacher={trained_run}", "--score_weight=1", "--optimizer=muon", "--people_per_batch=4", "--epochs=3"]
+    flags.append("--learning_rate=0.02")  # The head's last layer starts at 0, and has 72 steps in which to grow.
+    recipe = recipe_of(*STUDENT, *network, *flags, "--height=64", "--walk_weight=0", "--erase_probability=0")
+    training = prepare(recipe, MachineSettings("float32", str(cache)))
+    learner = training.learner
+    inputs, labels = training.batches.at_step(1000)
+
+    def score_loss():
+        return float(learner.loss_terms(learner(inputs, training=True), labels, True)["score"])
+
+    before = score_loss()
+    learner.steps_done.assign(0)
+    fit(training, Run(tmp_path))
+    assert score_loss() < before / 2
+
+
 def test_distillation_needs_a_teacher():
+    with pytest.raises(ReidError, match="--score_weight needs"):
+        recipe_of("--score_weight=1")
+    with pytest.raises(ReidError, match="Set --pair_weight above 0"):
+        recipe_of("--score_weight=1", "--pair_weight=0")
     with pytest.raises(ReidError, match="--distil needs"):
         recipe_of("--distil")
     with pytest.raises(ReidError, match="--unlabelled needs"):

@@ -126,6 +126,9 @@ def test_splits_mining_a_mixture_and_a_gallery_from_the_command_line(tiny_flags,
     again = command("evaluate", f"--model={tmp_path}/first", "--splits=2", "--rerank=gsrw", "--json", *machine)
     assert json.loads(again)["mAP"] == pytest.approx(summary["mAP"])
 
+    taught = [*flags, f"--teacher={tmp_path}/first", "--splits=3", f"--output_dir={tmp_path}/taught"]
+    assert f"--teacher={tmp_path}/first/split_2" in refusal("train", *taught)
+
     mining = [*flags, "--mine_negatives", f"--init_from={tmp_path}/first/split_1", f"--output_dir={tmp_path}/mined"]
     assert "training people are among the test people" in refusal("train", *mining, "--split=0")
     assert "starting model knows" in refusal("train", *mining, "--holdout_people=8")

@@ -74,8 +74,13 @@ class _SplitConvolutionHead(CorrespondenceHead):
         lefts = []
         rights = []
         for index, level in enumerate(maps):
-            left = layers.Conv2D(self.channels, 3, padding="same", name=f"left_{index}")
-            right = layers.Conv2D(self.channels, 3, padding="same", use_bias=False, name=f"right_{index}")
+            padding = "same"
+            if 1 in level.shape[1:3]:
+                # A convolution that pads so thin a map itself gets oneDNN's slowest kernel for its gradient.
+                level = layers.ZeroPadding2D(1)(level)
+                padding = "valid"
+            left = layers.Conv2D(self.channels, 3, padding=padding, name=f"left_{index}")
+            right = layers.Conv2D(self.channels, 3, padding=padding, use_bias=False, name=f"right_{index}")
             lefts.append(left(level))
             rights.append(right(level))
             # Start as a difference. Unrelated halves say nothing about likeness, and training stalls there.

@@ -2,7 +2,7 @@
 
 from reid_keras.losses.identity import IdentityLoss
 from reid_keras.losses.pair import pair_loss
-from reid_keras.losses.teacher import DistillationLoss, TeacherLoss
+from reid_keras.losses.teacher import DistillationLoss, TeacherLoss, teacher_score_loss
 from reid_keras.losses.triplet import batch_hard_triplet_loss, semi_hard_triplet_loss
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "batch_hard_triplet_loss",
     "pair_loss",
     "semi_hard_triplet_loss",
+    "teacher_score_loss",
 ]

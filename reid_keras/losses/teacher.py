@@ -4,6 +4,21 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+# Turns cosines into logits about as far apart as a trained head's.
+_COSINE_SCALE = 20.0
+
+
+def teacher_score_loss(logits: KerasTensor, targets: KerasTensor) -> KerasTensor:
+    """How far a head's logits [..., n, n] are from the scaled cosines of a teacher's unit embeddings [n, T].
+
+    A label says only that two people differ, and a cosine says by how much. The loss is the variance of the errors,
+    which leaves the level of the logits to the pair loss. A picture's pair with itself does not count.
+    """
+    errors = logits - _COSINE_SCALE * ops.matmul(targets, ops.transpose(targets))
+    counted = 1 - ops.eye(ops.shape(targets)[0])
+    level = ops.mean(counted * errors) / ops.mean(counted)
+    return ops.mean(counted * ops.square(errors - level)) / ops.mean(counted)
+
 
 class DistillationLoss(keras.Layer):
     """One minus the cosine between each feature and a teacher's unit embedding of the same picture.

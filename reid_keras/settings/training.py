@@ -70,6 +70,7 @@ class ObjectiveSettings(Settings):
     triplet_mining: str = option("batch_hard", "How triplets are chosen.", ("batch_hard", "semi_hard"))
     triplet_margin: float = option(0.0, "Margin of the triplet loss; 0 takes the soft margin.", low=0)
     teacher_weight: float = option(20.0, "Weight of the loss towards --teacher, at the start of the run.", low=0)
+    score_weight: float = option(0.0, "With --distil: weight of the head's loss towards the teacher's cosines.", low=0)
     pair_weight: float = option(1.0, "Weight of the cross-entropy on unrefined pairs.", low=0)
     negatives_per_positive: int = option(0, "Negative pairs scored for each positive; 0 scores all pairs.", low=0)
     walk_weight: float = option(1.0, "Weight of the cross-entropy on pairs refined by the walk.", low=0)
@@ -81,6 +82,8 @@ class ObjectiveSettings(Settings):
         super().__post_init__()
         if not (self.identity_weight or self.triplet_weight or self.trains_head):
             raise ReidError("Every loss has weight 0. Raise one, such as --identity_weight.")
+        if self.score_weight and not self.pair_weight:
+            raise ReidError("--score_weight orders pairs, but does not say which match. Set --pair_weight above 0.")
         if self.negatives_per_positive and self.walk_weight:
             raise ReidError("The walk loss needs all pairs. Set --negatives_per_positive=0 or --walk_weight=0.")
 
@@ -118,7 +121,7 @@ class TrainingSettings(Settings):
     epochs: int = option(14, "Passes over the training images.", low=1)
     people_per_batch: int = option(16, "P, the people in a batch.", low=2)
     images_per_person: int = option(4, "Images of each person in a batch; the first is the probe.", low=2)
-    optimizer: str = option("adamw", "SGD has momentum 0.9.", ("adamw", "sgd"))
+    optimizer: str = option("adamw", "Muon suits random weights. SGD has momentum 0.9.", ("adamw", "muon", "sgd"))
     learning_rate: float = option(2e-3, "Peak learning rate.", low=0)
     head_learning_rate: float = option(0.0, "Peak rate of all but the backbone; 0 takes --learning_rate.", low=0)
     layer_decay: float = option(1.0, "Each backbone block's rate, as a share of the next block's.", low=0, high=1)
@@ -177,6 +180,8 @@ class Recipe:
         takes_tokens = self.model.architecture == "gsrw" and BACKBONES[self.model.backbone].has_tokens
         if self.augmentation.token_drop and not takes_tokens:
             raise ReidError("--token_drop is for GSRW on a transformer; other models need whole maps. Set it to 0.")
+        if objective.score_weight and not training.distil:
+            raise ReidError("--score_weight needs a teacher's embedding of each picture. Add --teacher and --distil.")
         if self.model.architecture != "mixture":
             if training.members:
                 raise ReidError("--members is for a mixture. Add --architecture=mixture.")

@@ -9,7 +9,7 @@ from keras import KerasTensor, ops
 from reid_keras.backbones import layers_by_block
 from reid_keras.errors import ReidError
 from reid_keras.layers import Augmentation, ColourJitter, LowResolution
-from reid_keras.losses import DistillationLoss, IdentityLoss, TeacherLoss
+from reid_keras.losses import DistillationLoss, IdentityLoss, TeacherLoss, teacher_score_loss
 from reid_keras.models import Mixture, ReidModel
 from reid_keras.models.encoder import build_token_dropping_encoder
 from reid_keras.settings import Recipe
@@ -143,6 +143,9 @@ class Learner(keras.Model):
         terms = {}
         if self.distillation_loss:
             terms["distillation"] = self.distillation_loss(outputs["embedding"], outputs["targets"])
+            if objective.score_weight:
+                logits = self.model.affinities(outputs["features"], outputs["features"], training=training)
+                terms["score"] = teacher_score_loss(logits, outputs["targets"])
             outputs = {key: rows[: self.labelled_per_batch] for key, rows in outputs.items()}
             labels = labels[: self.labelled_per_batch]
         if objective.identity_weight:

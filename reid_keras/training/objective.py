@@ -77,6 +77,7 @@ def loss_weights(settings: ObjectiveSettings, progress: KerasTensor) -> dict[str
         "triplet": settings.triplet_weight,
         "teacher": settings.teacher_weight * ops.relu(1 - progress / _TEACHER_END),
         "distillation": settings.teacher_weight,
+        "score": settings.score_weight,
         "pair": settings.pair_weight,
         "walk": settings.walk_weight * ramp,
     }

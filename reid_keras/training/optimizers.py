@@ -10,10 +10,12 @@ from keras import KerasTensor, ops
 
 from reid_keras.backbones import layers_by_block
 from reid_keras.settings import TrainingSettings
+from reid_keras.training.muon import Muon
 
-OPTIMIZERS = {"adamw": keras.optimizers.AdamW, "sgd": keras.optimizers.SGD}
+OPTIMIZERS = {"adamw": keras.optimizers.AdamW, "muon": Muon, "sgd": keras.optimizers.SGD}
 
-_ARGUMENTS = {"adamw": {"beta_2": 0.99, "epsilon": 1e-8}, "sgd": {"momentum": 0.9}}
+_ADAM = {"beta_2": 0.99, "epsilon": 1e-8}
+_ARGUMENTS = {"adamw": _ADAM, "muon": _ADAM, "sgd": {"momentum": 0.9}}
 _DECAYS = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + ops.cos(math.pi * done)) / 2,

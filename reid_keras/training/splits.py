@@ -24,20 +24,24 @@ def train_splits(
 ) -> dict[str, Any]:
     """Trains the splits that `folder` lacks, and writes its summary.json.
 
-    If `--init_from` is such a folder too, each split starts from its own there.
+    If `--init_from` or `--teacher` is such a folder too, each split takes its own run there.
     """
     if Workers.from_environment().count > 1:
         raise ReidError("--splits trains on one machine. Unset TF_CONFIG, or give each machine a --split of its own.")
     runs = {}
     for split in range(count):
-        start = recipe.training.init_from and str(split_folder(recipe.training.init_from, split, if_present=True))
+        sources = {
+            flag: str(split_folder(source, split, if_present=True))
+            for flag in ("init_from", "teacher")
+            if (source := getattr(recipe.training, flag))
+        }
         own = dataclasses.replace(
-            recipe, data=recipe.data.replace(split=split), training=recipe.training.replace(init_from=start)
+            recipe, data=recipe.data.replace(split=split), training=recipe.training.replace(**sources)
         )
         run = Run(split_folder(folder, split))
         (check_same_flags if run.metrics.exists() else check_run_folder)(run, own)
-        if start:
-            Run.trained(start, "init_from")
+        for flag, source in sources.items():
+            Run.trained(source, flag)
         runs[run] = own
     load_dataset(own.data, machine.cache_dir)  # Refuses too many splits before the first is trained.
     results = []
