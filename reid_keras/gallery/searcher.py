@@ -14,6 +14,7 @@ from reid_keras.gallery.shortlists import Shortlists
 from reid_keras.gallery.site import GallerySite
 from reid_keras.gallery.store import Store
 from reid_keras.inference.extractor import Extractor
+from reid_keras.ranking.shortlist import Head, cosine_affinities
 from reid_keras.settings import SearchSettings
 from reid_keras.site.calibration import Calibration
 from reid_keras.vectors import unit
@@ -38,18 +39,24 @@ class Searcher:
     ) -> list[SearchResult]:
         head = model.head
         store = self._store
+        is_student = store.model_id == model.teacher_id
+        # A student shares only the embedding with its teacher. DCSL's further features are each model's own.
+        size = store.embedding_size if is_student else store.feature_size
+        if is_student and model.feature_size > size:
+            queries = [query._replace(features=head.embeddings(query.features)) for query in queries]
+            head = Head(cosine_affinities, head.walk_lambda, head.walk_steps)
         count = max(settings.shortlist, settings.top)
         results = []
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             batch = queries[start : start + _QUERIES_AT_ONCE]
             centres = np.array([unit(head.embeddings(query.features)).mean(axis=0) for query in batch])
             with store.transaction():
-                store.check_not_moved(store.model_id if store.model_id == model.teacher_id else model.model_id)
+                store.check_not_moved(model.teacher_id if is_student else model.model_id)
                 if not (self._site and self._site.is_current(store, calibration)):
                     self._site = GallerySite.fit(store, calibration, model.camera_offsets.offsets)
                 site = self._site
                 shortlists = [
-                    Shortlist(ids, store.features(ids, store.feature_size), store.entries(ids), store.fact("size"))
+                    Shortlist(ids, store.features(ids, size), store.entries(ids), store.fact("size"))
                     for ids in self.shortlists.nearest(centres, count, self.labels.passing(only))
                 ]
             # Outside the transaction, so that other threads can read meanwhile.
