@@ -20,6 +20,7 @@ from PIL import Image
 import reid_keras
 from reid_keras.errors import ReidError
 from reid_keras.gallery import Gallery
+from reid_keras.models import load_model
 from reid_keras.zoo import DEFAULT_PRESET, PRESETS
 from tfds_builders.synthetic_pedestrians.drawing import draw_pedestrian
 
@@ -102,6 +103,24 @@ def test_a_sites_calibration_outlives_indexing_with_a_preset(photos, tmp_path, c
     command("calibrate", f"--model={tmp_path}/g", f"--data={photos}")
     command("index", *index)
     assert json.loads((tmp_path / "g" / "calibration.json").read_text())["people"] == 10
+
+
+@pytest.mark.parametrize("builder", ["dcsl_googlenet_general", DEFAULT_PRESET])
+def test_the_dcsl_preset_searches_its_own_gallery_and_its_teachers(builder, photos, tmp_path):
+    with Gallery.create(tmp_path / "g", builder, "float32") as gallery:
+        gallery.add(sorted(photos.glob("p[0-3]/*.jpg")), person=[f"p{number // 2}" for number in range(8)])
+    with Gallery(tmp_path / "g", "float32", "dcsl_googlenet_general") as gallery:
+        assert gallery.search(photos / "p3" / "0.jpg").hits[0].person == "p3"
+
+
+def test_a_student_of_the_dcsl_preset_searches_its_gallery_by_embeddings(photos, tmp_path):
+    with Gallery.create(tmp_path / "g", "dcsl_googlenet_general", "float32") as gallery:
+        gallery.add(sorted(photos.glob("p[0-3]/*.jpg")), person=[f"p{number // 2}" for number in range(8)])
+        student = load_model("gsrw_fast_general")  # The two presets share one space.
+        student.teacher_id = gallery.model_id
+    student.save(tmp_path / "model.keras")
+    with Gallery(tmp_path / "g", "float32", tmp_path) as gallery:
+        assert gallery.search(photos / "p3" / "0.jpg").hits[0].person == "p3"
 
 
 def test_the_wheel_holds_the_configs_the_builders_and_the_preset(tmp_path, photos, fresh_python):

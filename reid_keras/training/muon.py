@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024), which trains a network from random weights in fewer steps than AdamW.
+"""Muon (Jordan et al., 2024), for networks that start from random weights.
 
 Keras's own leaves convolutions to AdamW, and they are nearly all of a backbone.
 """
