@@ -4,8 +4,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-# Turns cosines into logits about as far apart as a trained head's.
-_COSINE_SCALE = 20.0
+from reid_keras.ranking.shortlist import COSINE_SCALE
 
 
 def teacher_score_loss(logits: KerasTensor, targets: KerasTensor) -> KerasTensor:
@@ -14,7 +13,7 @@ def teacher_score_loss(logits: KerasTensor, targets: KerasTensor) -> KerasTensor
     A label says only that two people differ, and a cosine says by how much. The loss is the variance of the errors,
     which leaves the level of the logits to the pair loss. A picture's pair with itself does not count.
     """
-    errors = logits - _COSINE_SCALE * ops.matmul(targets, ops.transpose(targets))
+    errors = logits - COSINE_SCALE * ops.matmul(targets, ops.transpose(targets))
     counted = 1 - ops.eye(ops.shape(targets)[0])
     level = ops.mean(counted * errors) / ops.mean(counted)
     return ops.mean(counted * ops.square(errors - level)) / ops.mean(counted)

@@ -16,7 +16,7 @@ Affinities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Rescorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # Turns cosines into logits about as far apart as a trained head's.
-_COSINE_SCALE = 20.0
+COSINE_SCALE = 20.0
 # Few enough gathered features to stay in the processor's cache.
 _CHUNK_ELEMENTS = 2**18
 _MAX_THREADS = 8
@@ -58,7 +58,7 @@ class Head:
 
 def cosine_affinities(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Stands in for a trained head."""
-    return _COSINE_SCALE * (unit(left) @ unit(right).swapaxes(-1, -2))[:, None]
+    return COSINE_SCALE * (unit(left) @ unit(right).swapaxes(-1, -2))[:, None]
 
 
 def rescore_shortlists(
